@@ -18,11 +18,14 @@ pub enum Reply {
     /// `None` if there is no such object, or the call returns none.
     Object(Option<Value>),
     Pods(Vec<PodView>),
+    /// A dispatched creation that was given up on, with the last error. One of its tries may yet land.
+    Unanswered(String),
 }
 
 #[derive(Debug)]
 pub struct Answer {
     pub result: Result<Reply, String>,
+    pub at: Timestamp,
     /// When the call should be made again, if it still matters.
     pub expires: Timestamp,
     failures: u32,
@@ -58,6 +61,6 @@ impl Answers {
         // A decision may need several answers at once, so on a slow server each must outlast the calls after it.
         let chain = if matches!(result, Ok(Reply::Pods(_))) { took } else { took * LONGEST_CHAIN };
         let expires = pause.after(now).checked_add(chain).unwrap_or(now);
-        self.by_key.insert(key, Answer { result, expires, failures });
+        self.by_key.insert(key, Answer { result, at: now, expires, failures });
     }
 }

@@ -56,6 +56,16 @@ impl Failure {
         }
     }
 
+    /// Whether the API server may have taken the request, and may still be working on it.
+    fn is_unanswered(&self) -> bool {
+        match self {
+            // A gateway says the same when it loses the server in mid-request.
+            Self::Api(kube::Error::Api(status)) => status.code >= 500,
+            Self::Api(_) | Self::Late => true,
+            Self::Bmc(_) | Self::Other(_) => false,
+        }
+    }
+
     /// In words for an operator.
     fn words(self) -> String {
         match self {
@@ -94,11 +104,16 @@ impl Caller {
     /// For a call that no decision makes twice, and whose failure climbs the ladder. Trying again repeats nothing: an
     /// object has one name, and a BMC's error may pass only if no reset has been sent.
     pub async fn dispatch(&self, call: &Call) -> Result<Reply, String> {
-        let (give_up_at, mut failures) = (Instant::now() + PERSISTENCE, 0);
+        let (give_up_at, mut failures, mut may_land) = (Instant::now() + PERSISTENCE, 0, false);
         loop {
-            let result = self.try_once(call).await;
-            let pause = result.as_ref().err().and_then(Failure::pause).filter(|_| Instant::now() < give_up_at);
-            let Some(pause) = pause else { return result.map_err(Failure::words) };
+            let failure = match self.try_once(call).await {
+                Ok(reply) => return Ok(reply),
+                Err(failure) => failure,
+            };
+            may_land |= failure.is_unanswered() && matches!(call, Call::Create(..));
+            let Some(pause) = failure.pause().filter(|_| Instant::now() < give_up_at) else {
+                return if may_land { Ok(Reply::Unanswered(failure.words())) } else { Err(failure.words()) };
+            };
             failures += 1;
             sleep(pause.max(backoff(failures))).await;
         }

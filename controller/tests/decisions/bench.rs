@@ -48,6 +48,8 @@ pub struct Bench {
     pub latency: Duration,
     /// Calls whose key starts so fail.
     pub refuses: Option<&'static str>,
+    /// Calls whose key starts so get no reply, and do nothing.
+    pub leaves_unanswered: Option<&'static str>,
     /// Other projects' objects, one of each kind.
     pub objects: BTreeMap<String, Value>,
     version: u64,
@@ -67,6 +69,7 @@ impl Bench {
             objects: BTreeMap::new(),
             latency: Duration::ZERO,
             refuses: None,
+            leaves_unanswered: None,
             version: 0,
             nodes: BTreeMap::new(),
         };
@@ -249,6 +252,9 @@ impl Bench {
         }
         let mut reply = Reply::Object(None);
         match call {
+            _ if self.leaves_unanswered.is_some_and(|start| call.key().starts_with(start)) => {
+                reply = Reply::Unanswered("no reply".into())
+            }
             Call::ListPods { node } => {
                 reply = Reply::Pods(self.fleet.pods[node].all().map(|pod| pod.as_ref().clone()).collect())
             }

@@ -1,17 +1,23 @@
 //! What a remediator's word is worth, and how it is stopped.
 
 use serde_json::json;
+use sickbay_controller::fleet::{LONGEST_WRITE, answers::Answers};
 
 use crate::bench::*;
 
 fn remediating(kinds: &[&str]) -> Bench {
+    let mut bench = about_to_remediate(kinds);
+    bench.run();
+    bench
+}
+
+fn about_to_remediate(kinds: &[&str]) -> Bench {
     let step = |kind| json!({"action": "External", "template": {"apiVersion": "a/v1", "kind": format!("{kind}Template"), "name": "t"}});
     let steps: Vec<_> = kinds.iter().map(step).chain([json!({"action": "Reboot"})]).collect();
     let mut bench = Bench::new(&json!({"repair": {"steps": steps}}).to_string());
     bench.objects.extend(kinds.iter().map(|kind| (format!("{kind}Template"), json!({"spec": {"template": {}}}))));
     bench.node("n", "{}");
     bench.fault("n", "{}");
-    bench.run();
     bench
 }
 
@@ -52,4 +58,38 @@ fn the_next_step_waits_a_while_for_the_remediator_to_be_told_to_stop() {
         assert_eq!(bench.state("n"), "Repairing/Reboot");
         assert_eq!(bench.calls.iter().any(|call| call.contains("nhc-timed-out")), !lasts);
     }
+}
+
+#[test]
+fn no_way_out_of_a_session_outruns_a_creation_that_may_still_land() {
+    type Exit = fn(&mut Bench);
+    let exits: [(Exit, &str); 4] = [
+        (|_| {}, "Repairing/Reboot"),
+        (|bench| bench.reboot("n", json!({})), "Validating/AwaitingReport"),
+        (|bench| bench.ask("n", "release: Now"), "Closed/ReleaseRequested"),
+        (|bench| bench.node("n", "metadata: {uid: reborn}"), "Closed/NodeDeleted"),
+    ];
+    for (exit, then) in exits {
+        let mut bench = about_to_remediate(&["Cure"]);
+        bench.leaves_unanswered = Some("create a/v1 Cure ");
+        bench.run();
+        exit(&mut bench);
+        bench.pass("55s");
+        let waiting = bench.session("n").unwrap();
+        assert!(waiting.message.contains("may still land"), "{then}: {waiting:?}");
+        bench.pass("10s");
+        assert_eq!(bench.state("n"), then);
+    }
+}
+
+#[test]
+fn a_new_leader_waits_out_the_creation_that_the_last_one_may_have_sent() {
+    let mut bench = remediating(&["Cure"]);
+    let late = bench.objects.remove("Cure").unwrap();
+    (bench.fleet.answers, bench.fleet.takeover_ends) = (Answers::default(), LONGEST_WRITE.after(bench.now));
+    bench.reboot("n", json!({}));
+    assert_eq!(bench.state("n"), "Repairing/RemediationUnconfirmed");
+    bench.objects.insert("Cure".into(), late);
+    bench.pass("5s");
+    assert_eq!((bench.state("n").as_str(), bench.objects.get("Cure")), ("Validating/AwaitingReport", None));
 }

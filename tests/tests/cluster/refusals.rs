@@ -88,3 +88,16 @@ fn a_taint_that_someone_adds_while_ours_is_on_its_way_survives() {
     node.assert_recovered(1);
     assert!(has_taint(&node.node(), "example.test/theirs"));
 }
+
+#[test]
+fn a_remediation_fails_at_once_on_a_refusal_but_not_while_an_earlier_try_may_land() {
+    const FATES: [&[Fate]; 2] = [&[Fate::Refuse(403)], &[Fate::Refuse(504), Fate::Refuse(403)]];
+    let stage = Stage::new();
+    let endings = [(Phase::Held, "ExternalFailed"), (Phase::Repairing, "RemediationUnconfirmed")];
+    for (number, (fates, (phase, reason))) in FATES.into_iter().zip(endings).enumerate() {
+        let (_scenario, node) = external::scenario_on(stage.cluster.clone(), &format!("unanswered-{number}"), "");
+        stage.proxy.rule(at_first(fates, |request| request.method == "POST" && request.path.contains("/cures?")));
+        node.log(&xid(79));
+        node.await_reason(phase, reason);
+    }
+}

@@ -19,22 +19,41 @@ use sickbay_api::{
     Finding, NodeHealth,
     keys::KERNEL_LOG_SOURCE,
     node_health::{HEARTBEAT, SourceState},
-    order::{Order, OrderState},
+    order::{Order, OrderAction, OrderProgress, OrderState},
 };
 
-static FINDINGS: LazyLock<[Finding; 2]> = LazyLock::new(|| {
+#[derive(Clone, Copy, PartialEq)]
+pub enum Severity {
+    Harmless,
+    NeedsReset,
+    NeedsReboot,
+}
+
+/// By [`Severity`].
+static FINDINGS: LazyLock<[Finding; 3]> = LazyLock::new(|| {
     let harmless = r#"{"kind": "xid", "code": 13, "fatal": false, "action": "None", "clears": "Immediately"}"#;
+    let mild = r#"{"kind": "xid", "code": 95, "pci": "0000:3b:00", "fatal": true, "action": "ResetGpu", "clears": "GpuReset"}"#;
     let fatal = r#"{"kind": "xid", "code": 79, "fatal": true, "action": "Reboot", "clears": "Reboot"}"#;
-    [harmless, fatal].map(|finding| serde_json::from_str(finding).unwrap())
+    [harmless, mild, fatal].map(|finding| serde_json::from_str(finding).unwrap())
 });
 static ACTIONS: LazyLock<Actions> =
-    LazyLock::new(|| Actions { reboot: Some(RebootMethod::Command(String::new())), ..Actions::default() });
+    LazyLock::new(|| Actions { reboot: Some(RebootMethod::Command(String::new())), may_reset_gpus: true });
 static MONOTONIC_ZERO: LazyLock<Instant> = LazyLock::new(Instant::now);
 
 pub struct Line {
     /// Fatal lines are numbered from one, through all boots.
     pub fault: Option<u32>,
-    pub at: Timestamp,
+    severity: Severity,
+    pub is_mended: bool,
+    at: Timestamp,
+}
+
+/// A GPU reset under way.
+pub struct Reset {
+    order: Order,
+    /// The last fault's sequence and the length of the log at its start.
+    through: u64,
+    lines: usize,
 }
 
 /// How far the agent had read when it made a report.
@@ -60,11 +79,12 @@ pub struct Machine {
     pub boot: u32,
     pub log: Vec<Line>,
     pub is_shutting_down: bool,
-    /// The reboot command does nothing, until the power is cut.
+    /// No repair does anything, until the power is cut.
     pub is_hung: bool,
-    /// For so many more boots, the fault comes back.
+    /// After so many more repairs, the fault comes back.
     pub relapses: u32,
     pub failing_tests: u32,
+    pub fails_a_repair: bool,
     pub skew: SignedDuration,
     /// The last fatal line that has entered the saved state.
     pub faults: u32,
@@ -90,6 +110,7 @@ pub struct Agent {
     has_failed: bool,
     claim: Option<Claim>,
     is_writing: bool,
+    pub reset: Option<Reset>,
     pub has_news: bool,
     /// The version that its watch last set out to deliver, and that delivery if it is still on its way.
     pub watched: Option<String>,
@@ -108,16 +129,21 @@ impl Machine {
         self.boot += 1;
         (self.is_shutting_down, self.is_hung) = (false, false);
         self.log.clear();
-        if self.relapses > 0 {
-            self.relapses -= 1;
-            self.write_log(true, now);
-        }
+        self.relapse(Severity::NeedsReboot, now);
         self.restart_agent(now)
     }
 
-    pub fn write_log(&mut self, is_fatal: bool, at: Timestamp) {
+    fn relapse(&mut self, severity: Severity, now: Timestamp) {
+        if self.relapses > 0 {
+            self.relapses -= 1;
+            self.write_log(severity, now);
+        }
+    }
+
+    pub fn write_log(&mut self, severity: Severity, at: Timestamp) {
+        let is_fatal = severity != Severity::Harmless;
         self.fatal_lines += u32::from(is_fatal);
-        self.log.push(Line { fault: is_fatal.then_some(self.fatal_lines), at });
+        self.log.push(Line { fault: is_fatal.then_some(self.fatal_lines), severity, is_mended: false, at });
     }
 
     pub fn lose_state(&mut self, now: Timestamp) -> Option<Report> {
@@ -165,7 +191,7 @@ impl Machine {
         let unread = &self.log[self.lines_read()..];
         let faults = unread.iter().filter_map(|line| line.fault).fold(self.agent.reading.faults, u32::max);
         self.agent.reading = Reading { boot: self.boot, at: now, lines: self.log.len(), faults };
-        let sight = |line: &Line| (FINDINGS[usize::from(line.fault.is_some())].clone().into(), line.at + self.skew);
+        let sight = |line: &Line| (FINDINGS[line.severity as usize].clone().into(), line.at + self.skew);
         let cursor = Some(Cursor { sequence: self.log.len() as u64, uptime: Duration::ZERO });
         let records = Observation::KernelRecords { sightings: unread.iter().map(sight).collect(), cursor };
         let urgency = self.agent.state.observe(KERNEL_LOG_SOURCE, records, now + self.skew);
@@ -225,15 +251,9 @@ impl Machine {
         let (mut accepting, mut started) = (None, None);
         match order::next(&Facts { health: &health, boot_id, remembered, claim, actions: &ACTIONS, now: clock }) {
             Next::Nothing => {}
-            Next::Record(progress) => {
-                self.agent.state.order = Some(progress);
-                self.changed(Urgency::Urgent);
-            }
+            Next::Record(progress) => self.record(progress),
             Next::Start(order) => {
-                self.agent.state.order = Some(order::progress(&order, OrderState::Started, ""));
-                self.changed(Urgency::Urgent);
-                self.agent.claim = None;
-                self.is_shutting_down |= !self.is_hung;
+                self.start(&order);
                 started = Some(order);
             }
             Next::Accept(order) => {
@@ -245,6 +265,33 @@ impl Machine {
             self.send_report(&health, accepting, now);
         }
         started
+    }
+
+    fn record(&mut self, progress: OrderProgress) {
+        self.agent.state.order = Some(progress);
+        self.changed(Urgency::Urgent);
+    }
+
+    fn start(&mut self, order: &Order) {
+        self.record(order::progress(order, OrderState::Started, ""));
+        (self.agent.claim, self.agent.reset) = (None, None);
+        if std::mem::take(&mut self.fails_a_repair) {
+            self.record(order::progress(order, OrderState::Failed, "its command failed"));
+        } else if order.action == OrderAction::ResetGpu {
+            let (through, lines) = (self.agent.state.ledger.last_sequence, self.log.len());
+            self.agent.reset = Some(Reset { order: order.clone(), through, lines });
+        } else {
+            self.is_shutting_down |= !self.is_hung;
+        }
+    }
+
+    pub fn end_reset(&mut self, now: Timestamp) {
+        let Reset { order, through, lines } = self.agent.reset.take().unwrap();
+        self.log[..lines].iter_mut().for_each(|line| line.is_mended = line.severity == Severity::NeedsReset);
+        self.agent.state.ledger.gpus_were_reset(&order.gpus, through, now + self.skew);
+        self.record(order::progress(&order, OrderState::Completed, ""));
+        self.agent.has_news = true;
+        self.relapse(Severity::NeedsReset, now);
     }
 
     fn send_report(&mut self, health: &NodeHealth, accepting: Option<Claim>, now: Timestamp) {

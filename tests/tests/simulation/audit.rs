@@ -2,12 +2,11 @@
 
 use std::{sync::Arc, time::Duration};
 
-use jiff::Timestamp;
 use kube::ResourceExt;
 use serde_json::json;
 use sickbay_api::{
-    NodeHealth, Quarantine,
-    keys::{QUARANTINE_TAINT, SESSION_ANNOTATION},
+    Quarantine,
+    keys::{PAUSED_FOR_RESET, QUARANTINE_TAINT, SESSION_ANNOTATION},
     order::Order,
     quarantine::{Outcome, Phase},
     validation_request::RequestPhase,
@@ -18,15 +17,14 @@ use sickbay_controller::{
 };
 
 use crate::{
-    agent::Reading,
-    misfortune::{FOREIGN_TAINT, Misfortune},
+    misfortune::FOREIGN_TAINT,
+    scenario::{CLIENT_LABEL, MAX_ATTEMPTS},
     server::open_sessions,
     world::{Site, World},
 };
 
 pub type Verdict<T = ()> = Result<T, String>;
 
-const MAX_ATTEMPTS: u32 = 3;
 /// A pod that has been terminating for so long counts as drained: the policy's two minutes, less the controller's skew.
 const STUCK: Duration = Duration::from_secs(79);
 
@@ -38,54 +36,6 @@ pub fn has_taint(node: &NodeView, key: &str) -> bool {
     node.spec.taints.iter().any(|taint| taint.key == key)
 }
 
-struct Pass {
-    request_uid: String,
-    boot: u32,
-    at: Timestamp,
-    /// A report has landed that the agent made after it, in that boot, having read a log with no fault in it.
-    is_confirmed: bool,
-}
-
-/// What has really happened to one node.
-#[derive(Default)]
-pub struct Truth {
-    passes: Vec<Pass>,
-    /// The UIDs of the sessions that a person has released or deleted.
-    excused: Vec<String>,
-    /// The request whose pass a release rested on until a fault voided it. Its write may be on its way until our next.
-    voided: Option<String>,
-    repairs: Vec<String>,
-    pub repairs_in_a_row: u32,
-    /// The UIDs of the pods that were there when the latest drain began. Later ones may land at any moment.
-    seen_pods: Vec<String>,
-    /// These count the machine's faults: those that a report has shown, that have had a session, and that are over.
-    reported: u32,
-    pub handled: u32,
-    settled: u32,
-    /// What `reported` was when the present release began.
-    settling: u32,
-    /// An acknowledgement may have been lost with its object, so a fault may be dealt with twice.
-    may_replay: bool,
-    pub was_observed: bool,
-    state_was_lost: bool,
-    pub health_was_lost: bool,
-    /// Whether a session has written this Node and is still open.
-    is_touched: bool,
-    /// Someone else's, and there before we came.
-    pub has_their_cordon: bool,
-    pub has_their_taint: bool,
-    /// Someone has put these on the node, whoever owns them by now.
-    pub was_cordoned: bool,
-    pub was_tainted: bool,
-}
-
-impl Truth {
-    pub fn forget_node(&mut self) {
-        (self.is_touched, self.has_their_cordon, self.has_their_taint) = (false, false, false);
-        self.passes.clear();
-    }
-}
-
 /// What a write replaces.
 pub enum Before {
     Node(Arc<NodeView>),
@@ -94,72 +44,6 @@ pub enum Before {
 }
 
 impl World {
-    pub fn note_pass(&mut self, index: usize, request_uid: String) {
-        let site = &mut self.sites[index];
-        site.truth.passes.push(Pass { request_uid, boot: site.machine.boot, at: self.now, is_confirmed: false });
-    }
-
-    pub fn note_report(&mut self, index: usize, health: &NodeHealth, reading: Reading) {
-        self.count("reports");
-        self.tell(|| {
-            let report = health.status.as_ref().unwrap();
-            let faults: Vec<_> =
-                report.faults.iter().map(|it| (it.sequence, it.finding.fatal, it.is_active())).collect();
-            let order = report.order.as_ref().map(|order| (&order.id, order.state));
-            format!(
-                "{} reports {} generation {} {faults:?} {order:?}",
-                health.name_any(),
-                report.boot_id,
-                report.observed_generation
-            )
-        });
-        let site = &mut self.sites[index];
-        site.truth.reported = site.truth.reported.max(reading.faults);
-        // The log of an earlier boot is gone, but the report shows what the agent had found in it.
-        let is_clean = match reading.boot == site.machine.boot {
-            true => !site.machine.log[..reading.lines].iter().any(|line| line.fault.is_some()),
-            false => !health.live_faults().any(|fault| fault.finding.fatal && fault.is_active()),
-        };
-        for pass in &mut site.truth.passes {
-            pass.is_confirmed |= is_clean && pass.boot == reading.boot && pass.at < reading.at;
-        }
-    }
-
-    pub fn note_request(&mut self, session: &str, request: Misfortune) {
-        let session = self.server.sessions.get(session).unwrap();
-        let index = self.index_of(&session.spec.node_name);
-        let truth = &mut self.sites[index].truth;
-        truth.repairs_in_a_row = 0;
-        truth
-            .excused
-            .extend(session.uid().filter(|_| matches!(request, Misfortune::ReleaseNow | Misfortune::SessionDeleted)));
-    }
-
-    pub fn note_amnesia(&mut self, index: usize, misfortune: Misfortune) {
-        let site = &mut self.sites[index];
-        let truth = &mut site.truth;
-        truth.may_replay = true;
-        truth.state_was_lost |= misfortune == Misfortune::StateLost;
-        truth.health_was_lost |= misfortune != Misfortune::StateLost;
-        // A fault survives in the state or in the report. With the state goes whatever was not yet reported.
-        if truth.state_was_lost && (truth.health_was_lost || truth.reported < site.machine.faults) {
-            truth.handled = site.machine.faults;
-        }
-    }
-
-    pub fn note_foreign_edit(&mut self, index: usize, misfortune: Misfortune) {
-        let site = &mut self.sites[index];
-        let Some(node) = self.server.nodes.get(site.machine.name) else { return };
-        let truth = &mut site.truth;
-        if misfortune == Misfortune::CordonFlipped {
-            truth.has_their_cordon = node.spec.unschedulable && !truth.is_touched;
-            truth.was_cordoned = true;
-        } else {
-            truth.has_their_taint = has_taint(node, QUARANTINE_TAINT) && !truth.is_touched;
-            truth.was_tainted |= misfortune == Misfortune::IdenticalTaint;
-        }
-    }
-
     pub fn before(&self, action: &Action) -> Before {
         let found = match action {
             Action::Node(patch) => self.server.nodes.get(patch.node().name()).cloned().map(Before::Node),
@@ -186,9 +70,14 @@ impl World {
                 self.audit_session(&before, new)?;
                 self.audit_limits()
             }
-            (Action::Request(Write::Status(new)), _) if !self.scenario.has_test || new.spec.policy.is_empty() => {
+            (Action::Request(Write::Status(new)), _) => {
                 let status = new.status.as_ref().unwrap();
-                if status.phase == RequestPhase::Succeeded {
+                self.tell(|| format!("request {}: {} {}", new.name_any(), status.phase, status.nodes[0].message));
+                if status.phase == RequestPhase::Succeeded && new.owner_references().is_empty() {
+                    self.count("others' requests passed");
+                } else if status.phase == RequestPhase::Succeeded
+                    && (!self.scenario.has_test || new.spec.policy.is_empty())
+                {
                     let index = self.index_of(&new.spec.nodes[0].name);
                     self.note_pass(index, new.uid().unwrap());
                 }
@@ -215,9 +104,10 @@ impl World {
         let after = self.server.nodes.get(name).unwrap();
         let lifts = |key| has_taint(before, key) && !has_taint(after, key);
         let (untaints, uncordons) = (lifts(QUARANTINE_TAINT), before.spec.unschedulable && !after.spec.unschedulable);
-        let truth = &mut self.sites[index].truth;
+        let Site { truth, machine, .. } = &mut self.sites[index];
         let voided = truth.voided.take();
-        let takes_theirs = (untaints && truth.has_their_taint) || (uncordons && truth.has_their_cordon);
+        let opens_gate = untaints && self.scenario.has_gate;
+        let takes_theirs = (untaints && truth.has_their_taint && !opens_gate) || (uncordons && truth.has_their_cordon);
         require(has_taint(before, FOREIGN_TAINT) == has_taint(after, FOREIGN_TAINT) && !takes_theirs, || {
             format!("4: someone else's taint or cordon on {name} was changed")
         })?;
@@ -226,12 +116,19 @@ impl World {
         });
         let taints = !has_taint(before, QUARANTINE_TAINT) && has_taint(after, QUARANTINE_TAINT);
         let isolates = taints || (after.spec.unschedulable && !before.spec.unschedulable);
+        truth.has_their_taint &= !untaints;
+        if opens_gate && !uncordons && !truth.is_touched {
+            // Someone's request lifts someone's taint.
+            return Ok(());
+        }
         truth.is_touched |= isolates || after.annotations().contains_key(SESSION_ANNOTATION);
         require(!isolates || session.is_some(), || format!("4: {name} was isolated with no record of it"))?;
         if !(uncordons || (untaints && self.scenario.retains_taints)) {
             return Ok(());
         }
         let session = session.ok_or_else(|| format!("2: {name} lost its isolation with no session"))?;
+        let is_in_repair = machine.is_shutting_down || machine.agent.reset.is_some();
+        require(!is_in_repair || truth.health_was_lost, || format!("5: {name} was released in mid-repair"))?;
         if truth.excused.contains(session.metadata.uid.as_ref().unwrap()) {
             self.count("releases by a person");
             return Ok(());
@@ -307,10 +204,14 @@ impl World {
         require(order.boot_id == self.sites[index].machine.boot_id(), || {
             format!("5: {} ran in another boot", order.id)
         })?;
+        let Site { machine, truth, .. } = &self.sites[index];
+        let is_paused = |node: &Arc<NodeView>| node.label(CLIENT_LABEL) == Some(PAUSED_FOR_RESET);
+        let is_free = self.server.nodes.get(machine.name).is_some_and(is_paused) || truth.health_was_lost;
+        require(order.gpus.is_empty() || is_free, || format!("5: {} reset a GPU that its clients hold", order.id))?;
         self.check_repair(index, &order.id)
     }
 
-    /// As a reboot or a power cycle starts.
+    /// As a repair of any kind starts.
     pub fn check_repair(&mut self, index: usize, id: &str) -> Verdict {
         let name = self.sites[index].machine.name;
         self.tell(|| format!("{name} starts the repair {id}"));

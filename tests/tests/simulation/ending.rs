@@ -12,7 +12,8 @@ use sickbay_controller::{decide::decide, fleet::Subject};
 
 use crate::{
     audit::{Verdict, has_taint, require},
-    misfortune::{Misfortune, NETWORK, POLICY, READINESS_TAINT, RULE},
+    misfortune::Misfortune,
+    scenario::{CLIENT_LABEL, NETWORK, POLICY, READINESS_TAINT, RULE},
     server::open_sessions,
     world::World,
 };
@@ -44,12 +45,15 @@ impl World {
             }
             for session in open {
                 let status = session.status.as_ref().unwrap();
+                let index = self.index_of(&session.spec.node_name);
+                // A hung machine holds its order until it is reset, which not every ladder has a step for.
+                if status.reason == "OrderMayStillRun"
+                    || (status.phase == Phase::Held && self.sites[index].machine.is_hung)
+                {
+                    self.power_on(index);
+                    continue;
+                }
                 let request = match status.reason.as_str() {
-                    // A hung machine holds its order until it is reset.
-                    "OrderMayStillRun" => {
-                        self.power_on(self.index_of(&session.spec.node_name));
-                        continue;
-                    }
                     _ if gives_up => Misfortune::ReleaseNow,
                     MAINTENANCE => Misfortune::ReleaseValidate,
                     _ if status.resumes || status.phase != Phase::Held => continue,
@@ -89,14 +93,14 @@ impl World {
                     || status.reason == "Observing"
                     || status.deadline.is_some_and(|deadline| deadline > given_up_at)
             };
-            let waiting = self.server.sessions.all().find(|it| !it.status.as_ref().is_some_and(is_at_rest));
+            let session = self.server.sessions.all().find(|it| !it.status.as_ref().is_some_and(is_at_rest));
+            let request = self.server.requests.all().find(|it| !it.is_finished() && it.owner_references().is_empty());
+            let waiting = session.map(|it| it.name_any()).or(request.map(|it| it.name_any()));
             let is_busy = self.controller.next_wake().is_some_and(|wake| wake < self.now + LULL)
                 || self.sites.iter().any(|site| site.machine.has_news_to_report());
             match waiting {
                 None if !is_busy => return Ok(()),
-                Some(session) => {
-                    require(self.now < given_up_at, || format!("9: {} waits for ever", session.name_any()))?
-                }
+                Some(name) => require(self.now < given_up_at, || format!("9: {name} waits for ever"))?,
                 None => {}
             }
             self.idle();
@@ -127,8 +131,10 @@ impl World {
                     format!("1: the isolation of {name} was not put back")
                 })?,
                 None => {
-                    let is_stranded =
-                        (is_tainted && !site.truth.was_tainted) || (is_cordoned && !site.truth.was_cordoned);
+                    let is_stranded = (is_tainted && !site.truth.was_tainted)
+                        || (is_cordoned && !site.truth.was_cordoned)
+                        || node.label(CLIENT_LABEL) != Some("true")
+                        || server.objects.cure(name).is_some();
                     require(!is_stranded && node.annotations().is_empty(), || {
                         format!("4: something is stranded on {name}")
                     })?;

@@ -25,7 +25,7 @@ use sickbay_tests::{
     cluster::{Cluster, NAMESPACE, object},
 };
 
-use crate::{dice::Dice, server::Server, table::Table};
+use crate::{dice::Dice, scenario::CLIENT_LABEL, server::Server, table::Table};
 
 const NAME: &str = "x";
 const WRITES: usize = 250;
@@ -81,7 +81,7 @@ impl Compared for NodeHealth {
 impl Compared for NodeView {
     fn gist(&self) -> String {
         let taints: Vec<_> = self.taints().filter(|taint| !taint.key.starts_with("node.kubernetes.io/")).collect();
-        format!("{:?}", (taints, self.spec.unschedulable, self.annotations()))
+        format!("{:?}", (taints, self.spec.unschedulable, self.annotations(), self.label(CLIENT_LABEL)))
     }
 
     fn reply(input: Input) -> Update<Self> {
@@ -211,6 +211,7 @@ fn write_node(choice: usize, seen: Option<&Arc<NodeView>>) -> Option<Action> {
     let mut edit = NodeEdit { cordon: (choice < 20).then_some(is_on), ..NodeEdit::default() };
     if is_on { &mut edit.add_taints } else { &mut edit.remove_taints }.push(taint);
     edit.annotations.extend((choice > 30).then(|| ("sickbay.dev/session".into(), is_on.then(|| choice.to_string()))));
+    edit.labels.extend(choice.is_multiple_of(7).then(|| (CLIENT_LABEL.into(), is_on.to_string())));
     edit.patch(&Fleet::default(), seen?).map(Action::Node)
 }
 

@@ -176,6 +176,13 @@ impl World {
                 self.power_on(index);
                 NOTHING
             }
+            Call::Get(name) => Ok(self.server.objects.get(name)),
+            Call::Create(name, object) => self.server.objects.create(name, object),
+            Call::Patch(name, patch) => self.server.objects.patch(name, patch),
+            Call::Delete { object, uid } => {
+                self.server.objects.delete(object, uid);
+                NOTHING
+            }
             other => return Err(format!("the model cannot answer {other:?}")),
         })
     }

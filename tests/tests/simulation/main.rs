@@ -10,8 +10,11 @@ mod ending;
 mod fidelity;
 mod kubelet;
 mod misfortune;
+mod remediator;
+mod scenario;
 mod server;
 mod table;
+mod truth;
 mod world;
 
 use std::{
@@ -27,11 +30,14 @@ use world::World;
 
 const SCHEDULES: u64 = 2_000;
 /// A run in which one of these never happens is not testing what it is meant to.
-const MILESTONES: [&str; 9] = [
+const MILESTONES: [&str; 12] = [
     "isolations",
     "evictions",
     "reboots ordered",
+    "resets ordered",
     "power cycles",
+    "remediations",
+    "others' requests passed",
     "tests failed",
     "releases on proof",
     "releases by a person",

@@ -1,58 +1,29 @@
-//! What goes wrong. Each schedule has its own policy and only some kinds of misfortune, so that rare ones can pile up.
+//! What goes wrong.
 
-use std::{sync::LazyLock, time::Duration};
+use std::time::Duration;
 
 use jiff::SignedDuration;
 use k8s_openapi::api::core::v1::{ConfigMap, Taint};
 use kube::ResourceExt;
 use sickbay_api::{
-    Amount, HealthPolicy, Quarantine, ReadinessRule,
+    Quarantine, ValidationRequest,
     keys::{PAUSE_CONFIG_MAP, QUARANTINE_TAINT},
     policy::Mode,
     quarantine::{QuarantineSpec, ReleaseRequest},
+    validation_request::{NodeName, ValidationRequestSpec},
 };
-use sickbay_controller::fleet::views::NodeView;
-use sickbay_tests::yaml;
 
 use crate::{
+    agent::Severity,
     audit::{Verdict, has_taint},
-    dice::Dice,
     kubelet::{self, PROTECTED},
-    server::{Custom, FEEDS, open_sessions},
+    scenario::{Ladder, NETWORK, POLICY},
+    server::{FEEDS, open_sessions},
     table::next_generation,
     world::{Stray, World},
 };
 
-pub const POLICY: &str = "p";
-pub const RULE: &str = "r";
 pub const FOREIGN_TAINT: &str = "example.test/foreign";
-pub const READINESS_TAINT: &str = "example.test/unready";
-pub const NETWORK: &str = "NetworkReady";
-
-static BASE_POLICY: LazyLock<HealthPolicy> = LazyLock::new(|| {
-    let spec = yaml(
-        "
-        ruleSets: [{name: fatal, match: fault.fatal}]
-        limits: {maxDisrupted: 1, waitTimeout: 3m}
-        drain: {timeout: 6s}
-        repair:
-          maxAttempts: 3
-          steps:
-            - {action: Reboot, timeout: 150s}
-            - {action: PowerCycle, timeout: 100s, redfish: {secretName: bmc, address: 'https://{node}.test'}}
-        validation:
-          {settle: 0s, readyTimeout: 90s, startTimeout: 10s, reportTimeout: 70s, tests: [{name: t, image: t}]}",
-    );
-    HealthPolicy::new(POLICY, serde_json::from_value(spec).unwrap())
-});
-static READINESS_RULE: LazyLock<ReadinessRule> = LazyLock::new(|| {
-    let spec = format!(
-        "{{nodeSelector: {{matchLabels: {{gpu: 'true'}}}}, conditions: [{{type: {NETWORK}}}], taint: {{key: {READINESS_TAINT}}}}}"
-    );
-    ReadinessRule::new(RULE, serde_json::from_value(yaml(&spec)).unwrap())
-});
-static NODE: LazyLock<NodeView> =
-    LazyLock::new(|| serde_json::from_value(yaml("metadata: {labels: {gpu: 'true'}}")).unwrap());
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Misfortune {
@@ -60,6 +31,7 @@ pub enum Misfortune {
     StubbornFault,
     HarmlessLine,
     FailingTest,
+    FailingRepair,
     Hang,
     Crash,
     AgentKilled,
@@ -86,91 +58,24 @@ pub enum Misfortune {
     SessionDeleted,
     Retry,
     Maintenance,
+    SomeoneValidates,
 }
 
 use Misfortune::*;
 
 #[rustfmt::skip]
-const OPTIONAL: [Misfortune; 28] = [
+pub const OPTIONAL: [Misfortune; 30] = [
     StubbornFault, HarmlessLine, FailingTest, Hang, Crash, AgentKilled, StateLost, ControllerKilled, WatchExpired,
     TimeJump, CordonFlipped, TaintStripped, ForeignTaint, IdenticalTaint, ConditionFlipped, NodeDeletedOrBack,
     HealthDeleted, RequestDeleted, JobDeleted, PolicyEdited, PolicyDeleted, PauseFlipped, PodLands, ReleaseNow,
-    ReleaseValidate, SessionDeleted, Retry, Maintenance,
+    ReleaseValidate, SessionDeleted, Retry, Maintenance, FailingRepair, SomeoneValidates,
 ];
-
-#[derive(Debug)]
-pub struct Scenario {
-    pub nodes: usize,
-    pub max_quarantined: u32,
-    pub retains_taints: bool,
-    pub has_test: bool,
-    pub has_rule: bool,
-    pub loses_one_in: Option<usize>,
-    steps: usize,
-    strikes_one_in: usize,
-    misfortunes: Vec<(Misfortune, usize)>,
-}
-
-impl Scenario {
-    pub fn roll(dice: &mut Dice) -> Self {
-        let mut misfortunes = vec![(Fault, 1), (LateWrite, 4)];
-        misfortunes.extend((0..1 + dice.below(7)).map(|_| (dice.pick(&OPTIONAL), 3)));
-        misfortunes.extend(dice.one_in(2).then_some((ControllerKilled, 3)));
-        Self {
-            nodes: dice.pick(&[1, 1, 1, 2, 2, 3]),
-            max_quarantined: dice.pick(&[1, 2]),
-            retains_taints: !dice.one_in(5),
-            has_test: dice.one_in(2),
-            has_rule: misfortunes.iter().any(|(it, _)| *it == ConditionFlipped),
-            loses_one_in: dice.pick(&[None, Some(5), Some(20)]),
-            steps: 30 + dice.below(370),
-            strikes_one_in: dice.pick(&[6, 15, 40]),
-            misfortunes,
-        }
-    }
-}
 
 fn taint(key: &str, value: &str) -> Taint {
     Taint { key: key.into(), value: Some(value.into()), effect: "NoSchedule".into(), time_added: None }
 }
 
 impl World {
-    pub fn set_up(&mut self) {
-        self.tell(|| format!("{:?}", self.scenario));
-        for index in 0..self.sites.len() {
-            self.power_on(index);
-            self.register(index);
-        }
-        self.set_policy(Mode::Repair);
-        if self.scenario.has_rule {
-            self.server.rules.create(READINESS_RULE.clone(), self.now).unwrap();
-        }
-        self.restart_controller(SignedDuration::ZERO);
-    }
-
-    pub fn register(&mut self, index: usize) {
-        let mut node = NODE.clone();
-        node.metadata.name = Some(self.sites[index].machine.name.into());
-        node.status.node_info.boot_id = self.sites[index].machine.boot_id();
-        node.status.conditions = ["Ready", NETWORK].map(|kind| kubelet::condition(kind, true)).into();
-        if self.server.nodes.create(node, self.now).is_ok() {
-            self.sites[index].truth.forget_node();
-        }
-    }
-
-    pub fn set_policy(&mut self, mode: Mode) {
-        let (mut policy, scenario) = (BASE_POLICY.clone(), &self.scenario);
-        policy.spec.mode = mode;
-        policy.spec.rule_sets[0].cordon.should_cordon = !scenario.retains_taints || self.dice.one_in(2);
-        policy.spec.limits.max_quarantined = Amount::Count(scenario.max_quarantined);
-        policy.spec.validation.retain_taints = scenario.retains_taints;
-        policy.spec.validation.tests.retain(|_| scenario.has_test);
-        match self.server.policies.get(POLICY) {
-            Some(_) => self.server.policies.edit(POLICY, |stored| _ = stored.set_spec(&policy)),
-            None => drop(self.server.policies.create(policy, self.now)),
-        }
-    }
-
     pub fn suffer(&mut self) -> Verdict {
         self.is_hostile = true;
         for actor in 0..self.pace.len() {
@@ -204,11 +109,14 @@ impl World {
         let (machine, nodes) = (&mut self.sites[index].machine, &mut self.server.nodes);
         let mut stray = None;
         match misfortune {
-            Fault | StubbornFault | HarmlessLine => {
-                machine.write_log(misfortune != HarmlessLine, now);
+            HarmlessLine => machine.write_log(Severity::Harmless, now),
+            Fault | StubbornFault => {
+                let is_mild = self.scenario.ladder == Ladder::ResetGpu && !self.dice.one_in(5);
+                machine.write_log(if is_mild { Severity::NeedsReset } else { Severity::NeedsReboot }, now);
                 machine.relapses = machine.relapses.max((misfortune == StubbornFault).into());
             }
             FailingTest => machine.failing_tests = 1,
+            FailingRepair => machine.fails_a_repair = true,
             Hang => machine.is_hung = true,
             Crash => self.power_on(index),
             AgentKilled => stray = machine.restart_agent(now),
@@ -290,7 +198,12 @@ impl World {
                 let _ = self.server.sessions.create(Quarantine::new(&format!("{name}-by-hand"), spec), now);
                 self.sites[index].truth.repairs_in_a_row = 0;
             }
-            Maintenance => {}
+            SomeoneValidates if self.server.requests.all().count() < 4 => {
+                let spec = ValidationRequestSpec { nodes: vec![NodeName { name: name.into() }], ..Default::default() };
+                let request = ValidationRequest::new(&format!("{name}-asked-{}", self.dice.below(3)), spec);
+                let _ = self.server.requests.create(request, now);
+            }
+            Maintenance | SomeoneValidates => {}
             ReleaseNow | ReleaseValidate | SessionDeleted | Retry => {
                 let session = open_sessions(&self.server, name).next().map(|it| it.name_any());
                 session.iter().for_each(|session| self.ask(session, misfortune));

@@ -1,6 +1,6 @@
 //! A model of the API server as the controller meets it. `fidelity` checks it against the real one.
 
-use std::sync::Arc;
+use std::{collections::BTreeMap, sync::Arc};
 
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::ConfigMap;
@@ -16,10 +16,14 @@ use sickbay_controller::{
         views::{DaemonSetView, JobView, NodeView, PodView},
     },
     io::Ending,
+    labels::LabelMap,
 };
 use sickbay_tests::merge;
 
-use crate::table::{Reply, Table, mark_deleted, next_generation};
+use crate::{
+    remediator::Objects,
+    table::{Reply, Table, mark_deleted, next_generation},
+};
 
 #[derive(Default)]
 pub struct Server {
@@ -33,6 +37,7 @@ pub struct Server {
     pub test_pods: Table<PodView>,
     pub daemon_sets: Table<DaemonSetView>,
     pub config_maps: Table<ConfigMap>,
+    pub objects: Objects,
 }
 
 /// One of the controller's watches.
@@ -154,6 +159,11 @@ fn patch_node(node: &mut NodeView, patch: &Value) -> bool {
             Some(value) => node.annotations_mut().insert(key.clone(), value.into()),
             None => node.annotations_mut().remove(key),
         };
+    }
+    if let Some(changes) = patch["metadata"].get("labels") {
+        let mut labels: BTreeMap<_, _> = node.labels.pairs().map(|(key, value)| (key.into(), value.into())).collect();
+        labels.extend(BTreeMap::<String, String>::deserialize(changes).unwrap());
+        node.labels = (&labels).into();
     }
     true
 }

@@ -5,22 +5,24 @@ use std::{collections::BTreeMap, sync::Arc, time::Duration};
 use jiff::{SignedDuration, Timestamp};
 use sickbay_controller::{
     decide::{
-        action::{Action, Write},
+        action::{Action, Call, Write},
         wants_pods,
     },
-    fleet::{Input, LONGEST_WRITE, Subject, store::Update, views::PodView},
+    fleet::{Input, LONGEST_WRITE, Subject, answers::Reply, store::Update, views::PodView},
     io::Ending,
 };
 
 use crate::{
     agent::{Machine, Report},
-    audit::{Truth, Verdict},
+    audit::Verdict,
     controller::{Controller, Outcome, call_of},
     dice::Dice,
     kubelet::Chore,
-    misfortune::Scenario,
+    remediator::Remedy,
+    scenario::Scenario,
     server::{self, FEEDS, Feed, Server},
     table::Table,
+    truth::Truth,
 };
 
 const TICK: Duration = Duration::from_millis(5);
@@ -50,11 +52,13 @@ enum Move {
     ReportLands(usize),
     ReportReturns(usize),
     Boot(usize),
+    ResetEnds(usize),
+    Remediator(usize, Remedy),
     Kubelet(usize, Chore),
 }
 
 /// One for each watch, then one for each other kind of move.
-const ACTORS: usize = FEEDS + 11;
+const ACTORS: usize = FEEDS + 12;
 
 pub struct World {
     pub dice: Dice,
@@ -156,7 +160,9 @@ impl World {
             offer(agent.sent.is_some(), Move::ReportLands(index), 7);
             offer(agent.reply.is_some(), Move::ReportReturns(index), 8);
             offer(machine.is_shutting_down, Move::Boot(index), 9);
+            offer(agent.reset.is_some() && !machine.is_hung, Move::ResetEnds(index), 9);
             self.chore(index).into_iter().for_each(|chore| offer(true, Move::Kubelet(index, chore), 10));
+            self.remedy(index).into_iter().for_each(|remedy| offer(true, Move::Remediator(index, remedy), 11));
         }
         self.possible = possible;
     }
@@ -186,7 +192,7 @@ impl World {
             Move::AgentReads(index) => self.sites[index].machine.read_log(now),
             Move::AgentActs(index) => {
                 if let Some(order) = self.sites[index].machine.act(now) {
-                    self.count("reboots ordered");
+                    self.count(if order.gpus.is_empty() { "reboots ordered" } else { "resets ordered" });
                     return self.check_order(index, &order);
                 }
             }
@@ -201,6 +207,8 @@ impl World {
                 machine.take_reply(reply);
             }
             Move::Boot(index) => self.power_on(index),
+            Move::ResetEnds(index) => self.sites[index].machine.end_reset(now),
+            Move::Remediator(index, remedy) => return self.apply_remedy(index, remedy),
             Move::Kubelet(index, chore) => self.do_chore(index, chore),
         }
         Ok(())
@@ -249,7 +257,14 @@ impl World {
             let written = if is_call { Ok(None) } else { self.land(action)?.map(Some) };
             let is_lost = self.is_unlucky();
             let may_call = is_call || (!is_lost && matches!(written, Ok(Some(Input::Session(Update::Written(_))))));
-            let answer = call_of(action).filter(|_| may_call).map(|call| self.answer(call)).transpose()?;
+            let answer = match call_of(action).filter(|_| may_call) {
+                Some(Call::Create(name, object)) if !is_call && self.is_unlucky() => {
+                    let late = Action::Call(Call::Create(name.clone(), object.clone()));
+                    self.strays.push((self.now, Stray::Controller(late)));
+                    Some(Ok(Reply::Unanswered("no reply".into())))
+                }
+                call => call.map(|call| self.answer(call)).transpose()?,
+            };
             if is_lost { failure() } else { Outcome { written, answer } }
         };
         self.controller.returning.push((sent, outcome));

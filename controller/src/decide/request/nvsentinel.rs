@@ -38,7 +38,7 @@ impl Request<'_> {
             Ok(Reply::Object(found)) => {
                 found.as_ref().filter(|found| found["metadata"].get("deletionTimestamp").is_none())
             }
-            Ok(Reply::Pods(_)) => None,
+            Ok(_) => None,
             Err(_) if launch.started_at.is_some() => return Continue(Standing::Running),
             Err(error) => return Continue(Standing::Starting(error.clone())),
         };

@@ -136,7 +136,7 @@ impl<'a> Session<'a> {
     pub(super) fn listed_pods(&mut self) -> Flow<Option<&'a [PodView]>> {
         match self.then(self.world.ask(Call::ListPods { node: self.node.name().into() }))? {
             Ok(Reply::Pods(pods)) => Continue(Some(pods)),
-            Ok(Reply::Object(_)) => Continue(None),
+            Ok(_) => Continue(None),
             Err(error) => {
                 self.show("PodsUnknown", format!("cannot list the node's pods: {error}"));
                 Continue(None)

@@ -17,7 +17,10 @@ use crate::{
         Flow,
         action::{Call, object_key, object_name},
     },
-    fleet::answers::Reply,
+    fleet::{
+        LONGEST_WRITE,
+        answers::{Answer, Reply},
+    },
     names,
 };
 
@@ -121,8 +124,13 @@ impl<'a> Session<'a> {
             }
         };
         let Some(found) = found else {
-            return Continue(match self.world.fleet.answers.get(&object_key("create", name)).map(|it| &it.result) {
-                Some(Err(error)) => Course::Ended(AttemptResult::Failed, format!("cannot create {described}: {error}")),
+            if self.may_yet_appear(name) {
+                return self.delayed("RemediationUnconfirmed", unconfirmed(name));
+            }
+            return Continue(match self.creation_of(name).map(|it| &it.result) {
+                Some(Err(error) | Ok(Reply::Unanswered(error))) => {
+                    Course::Ended(AttemptResult::Failed, format!("cannot create {described}: {error}"))
+                }
                 _ if has_rebooted => Course::Ended(AttemptResult::Succeeded, "the node has rebooted".into()),
                 _ => self.await_reboot(attempt, &format!("{described} was deleted by someone else")),
             });
@@ -149,6 +157,23 @@ impl<'a> Session<'a> {
             }
         }
         Continue(course)
+    }
+
+    /// For an object that was not found: whether a request to create it could still land after that look. Its remediator
+    /// would then reboot a node that is back in service.
+    fn may_yet_appear(&self, name: &ObjectName) -> bool {
+        let lands_until = match self.creation_of(name) {
+            Some(Answer { result: Ok(Reply::Unanswered(_)), at, .. }) => LONGEST_WRITE.after(*at),
+            Some(_) => return false,
+            // The last leader may have sent one.
+            None => self.world.fleet.takeover_ends,
+        };
+        self.open_attempt().is_some_and(|attempt| attempt.remediation.as_ref() == Some(name))
+            && self.world.fleet.answers.get(&object_key("get", name)).is_some_and(|look| look.at < lands_until)
+    }
+
+    fn creation_of(&self, name: &ObjectName) -> Option<&'a Answer> {
+        self.world.fleet.answers.get(&object_key("create", name))
     }
 
     /// A remediator that was not told to stop could reboot the node during the next step, so that waits a little. If
@@ -187,6 +212,7 @@ impl<'a> Session<'a> {
                     self.delete(name, found)?;
                     obstacle = Some(format!("waiting for its remediator to let {} go", describe(name)));
                 }
+                Ok(_) if self.may_yet_appear(name) => obstacle = Some(unconfirmed(name)),
                 Ok(_) => {}
                 Err(error) => obstacle = Some(error),
             }
@@ -277,7 +303,7 @@ impl<'a> Session<'a> {
     fn call(&mut self, call: Call) -> Flow<Found<'a>> {
         Continue(match self.then(self.world.ask(call))? {
             Ok(Reply::Object(object)) => Ok(object.as_ref()),
-            Ok(Reply::Pods(_)) => Ok(None),
+            Ok(_) => Ok(None),
             Err(error) => Err(error.clone()),
         })
     }
@@ -301,6 +327,10 @@ impl<'a> Session<'a> {
 fn describe(name: &ObjectName) -> String {
     let namespace = name.namespace.as_ref().map(|namespace| format!("{namespace}/")).unwrap_or_default();
     format!("{} {namespace}{}", name.kind, name.name)
+}
+
+fn unconfirmed(name: &ObjectName) -> String {
+    format!("{} is not there, but a request to create it may still land", describe(name))
 }
 
 fn condition<'v>(object: &'v Value, kind: &str) -> Option<&'v str> {

@@ -1,0 +1,145 @@
+//! What a seed fixes before the first step: the fleet, its policy, and which few misfortunes may strike, so that rare
+//! ones can pile up.
+
+use std::sync::LazyLock;
+
+use jiff::SignedDuration;
+use sickbay_api::{Amount, HealthPolicy, ReadinessRule, keys::QUARANTINE_TAINT, policy::Mode};
+use sickbay_controller::fleet::views::NodeView;
+use sickbay_tests::yaml;
+
+use crate::{
+    dice::Dice,
+    kubelet,
+    misfortune::{Misfortune, OPTIONAL},
+    server::Custom,
+    world::World,
+};
+
+pub const POLICY: &str = "p";
+pub const RULE: &str = "r";
+pub const READINESS_TAINT: &str = "example.test/unready";
+pub const NETWORK: &str = "NetworkReady";
+/// A reset pauses the device plugin by this label.
+pub const CLIENT_LABEL: &str = "nvidia.com/gpu.deploy.device-plugin";
+pub const MAX_ATTEMPTS: u32 = 3;
+
+/// The policy's first repair step.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Ladder {
+    Reboot,
+    ResetGpu,
+    External,
+}
+
+/// By [`Ladder`].
+static POLICIES: LazyLock<[HealthPolicy; 3]> = LazyLock::new(|| {
+    let reboot = "{action: Reboot, timeout: 150s}";
+    let power = "{action: PowerCycle, timeout: 100s, redfish: {secretName: bmc, address: 'https://{node}.test'}}";
+    let reset = "{action: ResetGpu, timeout: 150s}";
+    let external = "{action: External, timeout: 100s, template: {apiVersion: a/v1, kind: CureTemplate, name: t}}";
+    [[reboot, power], [reset, reboot], [external, reboot]].map(|[first, second]| {
+        let spec = yaml(&format!(
+            "
+            ruleSets: [{{name: fatal, match: fault.fatal}}]
+            limits: {{maxDisrupted: 1, waitTimeout: 3m}}
+            drain: {{timeout: 6s}}
+            repair: {{maxAttempts: {MAX_ATTEMPTS}, steps: [{first}, {second}]}}
+            validation:
+              settle: 0s
+              readyTimeout: 90s
+              queueTimeout: 3m
+              startTimeout: 10s
+              reportTimeout: 70s
+              tests: [{{name: t, image: t}}]
+              schedulingGate: {{taints: [{{key: {QUARANTINE_TAINT}, effect: NoSchedule, remove: true}}]}}"
+        ));
+        HealthPolicy::new(POLICY, serde_json::from_value(spec).unwrap())
+    })
+});
+static READINESS_RULE: LazyLock<ReadinessRule> = LazyLock::new(|| {
+    let spec = format!(
+        "{{nodeSelector: {{matchLabels: {{gpu: 'true'}}}}, conditions: [{{type: {NETWORK}}}], taint: {{key: {READINESS_TAINT}}}}}"
+    );
+    ReadinessRule::new(RULE, serde_json::from_value(yaml(&spec)).unwrap())
+});
+static NODE: LazyLock<NodeView> = LazyLock::new(|| {
+    serde_json::from_value(yaml(&format!("metadata: {{labels: {{gpu: 'true', {CLIENT_LABEL}: 'true'}}}}"))).unwrap()
+});
+
+#[derive(Debug)]
+pub struct Scenario {
+    pub nodes: usize,
+    pub ladder: Ladder,
+    pub max_quarantined: u32,
+    pub retains_taints: bool,
+    pub has_test: bool,
+    pub has_rule: bool,
+    /// The scheduling gate lists the sessions' own taint, so that any request would lift it if it could.
+    pub has_gate: bool,
+    pub loses_one_in: Option<usize>,
+    pub steps: usize,
+    pub strikes_one_in: usize,
+    pub misfortunes: Vec<(Misfortune, usize)>,
+}
+
+impl Scenario {
+    pub fn roll(dice: &mut Dice) -> Self {
+        let mut misfortunes = vec![(Misfortune::Fault, 1), (Misfortune::LateWrite, 4)];
+        misfortunes.extend((0..1 + dice.below(7)).map(|_| (dice.pick(&OPTIONAL), 3)));
+        misfortunes.extend(dice.one_in(2).then_some((Misfortune::ControllerKilled, 3)));
+        let has = |wanted| misfortunes.iter().any(|(it, _)| *it == wanted);
+        Self {
+            nodes: dice.pick(&[1, 1, 1, 2, 2, 3]),
+            ladder: dice.pick(&[Ladder::Reboot, Ladder::Reboot, Ladder::ResetGpu, Ladder::External]),
+            max_quarantined: dice.pick(&[1, 2]),
+            retains_taints: !dice.one_in(5),
+            has_test: dice.one_in(2),
+            has_rule: has(Misfortune::ConditionFlipped),
+            has_gate: has(Misfortune::SomeoneValidates),
+            loses_one_in: dice.pick(&[None, Some(5), Some(20)]),
+            steps: 30 + dice.below(370),
+            strikes_one_in: dice.pick(&[6, 15, 40]),
+            misfortunes,
+        }
+    }
+}
+
+impl World {
+    pub fn set_up(&mut self) {
+        self.tell(|| format!("{:?}", self.scenario));
+        for index in 0..self.sites.len() {
+            self.power_on(index);
+            self.register(index);
+        }
+        self.set_policy(Mode::Repair);
+        if self.scenario.has_rule {
+            self.server.rules.create(READINESS_RULE.clone(), self.now).unwrap();
+        }
+        self.restart_controller(SignedDuration::ZERO);
+    }
+
+    pub fn register(&mut self, index: usize) {
+        let mut node = NODE.clone();
+        node.metadata.name = Some(self.sites[index].machine.name.into());
+        node.status.node_info.boot_id = self.sites[index].machine.boot_id();
+        node.status.conditions = ["Ready", NETWORK].map(|kind| kubelet::condition(kind, true)).into();
+        if self.server.nodes.create(node, self.now).is_ok() {
+            self.sites[index].truth.forget_node();
+        }
+    }
+
+    pub fn set_policy(&mut self, mode: Mode) {
+        let (mut policy, scenario) = (POLICIES[self.scenario.ladder as usize].clone(), &self.scenario);
+        policy.spec.mode = mode;
+        policy.spec.rule_sets[0].cordon.should_cordon = !scenario.retains_taints || self.dice.one_in(2);
+        policy.spec.limits.max_quarantined = Amount::Count(scenario.max_quarantined);
+        policy.spec.validation.retain_taints = scenario.retains_taints;
+        policy.spec.validation.tests.retain(|_| scenario.has_test);
+        policy.spec.validation.scheduling_gate.taints.retain(|_| scenario.has_gate);
+        match self.server.policies.get(POLICY) {
+            Some(_) => self.server.policies.edit(POLICY, |stored| _ = stored.set_spec(&policy)),
+            None => drop(self.server.policies.create(policy, self.now)),
+        }
+    }
+}

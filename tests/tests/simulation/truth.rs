@@ -1,0 +1,123 @@
+//! What has really happened to each node, which is what `audit` judges the controller by.
+
+use jiff::Timestamp;
+use kube::ResourceExt;
+use sickbay_api::{NodeHealth, keys::QUARANTINE_TAINT};
+
+use crate::{agent::Reading, audit::has_taint, misfortune::Misfortune, world::World};
+
+pub struct Pass {
+    pub request_uid: String,
+    pub boot: u32,
+    pub at: Timestamp,
+    /// A report has landed that the agent made after it, in that boot, having read a log with no fault in it.
+    pub is_confirmed: bool,
+}
+
+/// What has really happened to one node.
+#[derive(Default)]
+pub struct Truth {
+    pub passes: Vec<Pass>,
+    /// The UIDs of the sessions that a person has released or deleted.
+    pub excused: Vec<String>,
+    /// The request whose pass a release rested on until a fault voided it. Its write may be on its way until our next.
+    pub voided: Option<String>,
+    pub repairs: Vec<String>,
+    pub repairs_in_a_row: u32,
+    /// The UIDs of the pods that were there when the latest drain began. Later ones may land at any moment.
+    pub seen_pods: Vec<String>,
+    /// These count the machine's faults: those that a report has shown, that have had a session, and that are over.
+    pub reported: u32,
+    pub handled: u32,
+    pub settled: u32,
+    /// What `reported` was when the present release began.
+    pub settling: u32,
+    /// An acknowledgement may have been lost with its object, so a fault may be dealt with twice.
+    pub may_replay: bool,
+    pub was_observed: bool,
+    pub state_was_lost: bool,
+    pub health_was_lost: bool,
+    /// Whether a session has written this Node and is still open.
+    pub is_touched: bool,
+    /// Someone else's, and there before we came.
+    pub has_their_cordon: bool,
+    pub has_their_taint: bool,
+    /// Someone has put these on the node, whoever owns them by now.
+    pub was_cordoned: bool,
+    pub was_tainted: bool,
+}
+
+impl Truth {
+    pub fn forget_node(&mut self) {
+        (self.is_touched, self.has_their_cordon, self.has_their_taint) = (false, false, false);
+        self.passes.clear();
+    }
+}
+
+impl World {
+    pub fn note_pass(&mut self, index: usize, request_uid: String) {
+        let site = &mut self.sites[index];
+        site.truth.passes.push(Pass { request_uid, boot: site.machine.boot, at: self.now, is_confirmed: false });
+    }
+
+    pub fn note_report(&mut self, index: usize, health: &NodeHealth, reading: Reading) {
+        self.count("reports");
+        self.tell(|| {
+            let report = health.status.as_ref().unwrap();
+            let faults: Vec<_> =
+                report.faults.iter().map(|it| (it.sequence, it.finding.fatal, it.is_active())).collect();
+            let order = report.order.as_ref().map(|order| (&order.id, order.state));
+            format!(
+                "{} reports {} generation {} {faults:?} {order:?}",
+                health.name_any(),
+                report.boot_id,
+                report.observed_generation
+            )
+        });
+        let site = &mut self.sites[index];
+        site.truth.reported = site.truth.reported.max(reading.faults);
+        // The log of an earlier boot is gone, but the report shows what the agent had found in it.
+        let is_clean = match reading.boot == site.machine.boot {
+            true => !site.machine.log[..reading.lines].iter().any(|line| line.fault.is_some() && !line.is_mended),
+            false => !health.live_faults().any(|fault| fault.finding.fatal && fault.is_active()),
+        };
+        for pass in &mut site.truth.passes {
+            pass.is_confirmed |= is_clean && pass.boot == reading.boot && pass.at < reading.at;
+        }
+    }
+
+    pub fn note_request(&mut self, session: &str, request: Misfortune) {
+        let session = self.server.sessions.get(session).unwrap();
+        let index = self.index_of(&session.spec.node_name);
+        let truth = &mut self.sites[index].truth;
+        truth.repairs_in_a_row = 0;
+        truth
+            .excused
+            .extend(session.uid().filter(|_| matches!(request, Misfortune::ReleaseNow | Misfortune::SessionDeleted)));
+    }
+
+    pub fn note_amnesia(&mut self, index: usize, misfortune: Misfortune) {
+        let site = &mut self.sites[index];
+        let truth = &mut site.truth;
+        truth.may_replay = true;
+        truth.state_was_lost |= misfortune == Misfortune::StateLost;
+        truth.health_was_lost |= misfortune != Misfortune::StateLost;
+        // A fault survives in the state or in the report. With the state goes whatever was not yet reported.
+        if truth.state_was_lost && (truth.health_was_lost || truth.reported < site.machine.faults) {
+            truth.handled = site.machine.faults;
+        }
+    }
+
+    pub fn note_foreign_edit(&mut self, index: usize, misfortune: Misfortune) {
+        let site = &mut self.sites[index];
+        let Some(node) = self.server.nodes.get(site.machine.name) else { return };
+        let truth = &mut site.truth;
+        if misfortune == Misfortune::CordonFlipped {
+            truth.has_their_cordon = node.spec.unschedulable && !truth.is_touched;
+            truth.was_cordoned = true;
+        } else {
+            truth.has_their_taint = has_taint(node, QUARANTINE_TAINT) && !truth.is_touched;
+            truth.was_tainted |= misfortune == Misfortune::IdenticalTaint;
+        }
+    }
+}
