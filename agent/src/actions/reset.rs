@@ -169,6 +169,21 @@ mod tests {
     }
 
     #[tokio::test]
+    async fn a_reset_waits_for_our_own_probe_to_let_go_of_the_gpu() {
+        let root = tempfile::tempdir().unwrap();
+        let setup = Setup::new(Host::new(root.path()), Config::default(), root.path().into());
+        // It cannot be run, so a reset that did not wait would end at its first poll.
+        let program = setup.host.path(PROGRAMS[0]);
+        fs::create_dir_all(program.parent().unwrap()).unwrap();
+        fs::write(program, "").unwrap();
+        let (probe, gpus) = (setup.gpu_access.lock().await, ["0000:3b:00".to_string()]);
+        let mut reset = std::pin::pin!(run(&setup, &gpus));
+        assert_eq!(futures::FutureExt::now_or_never(&mut reset), None);
+        drop(probe);
+        assert!(reset.await.unwrap_err().starts_with("cannot run nvidia-smi"));
+    }
+
+    #[tokio::test]
     async fn nothing_but_addresses_reaches_nvidia_smi() {
         let root = tempfile::tempdir().unwrap();
         let setup = Setup::new(Host::new(root.path()), Config::default(), root.path().into());

@@ -113,6 +113,14 @@ async fn a_narrow_link_is_fatal_only_if_it_used_to_be_wider() {
 }
 
 #[tokio::test]
+async fn the_slow_link_of_an_idle_gpu_is_no_fault() {
+    let (mut rig, gpu) = with_two_gpus("");
+    rig.write(&format!("{gpu}/max_link_speed"), "32.0 GT/s PCIe\n");
+    rig.write(&format!("{gpu}/current_link_speed"), "2.5 GT/s PCIe\n");
+    assert_eq!(rig.look_after(60).await, NOTHING);
+}
+
+#[tokio::test]
 async fn a_device_that_reads_as_all_ones_is_lost_unless_it_sleeps_or_is_ignored() {
     let (mut rig, gpu) = with_two_gpus("");
     rig.write(&format!("{gpu}/config"), [0xff; 64]);
@@ -164,6 +172,47 @@ async fn only_a_port_that_was_active_is_missed_also_after_a_reboot() {
     assert_eq!(rig.look().await, ["PortDown 0000:0a:00.0 Inspect"]);
     rig.write(&state, "4: ACTIVE\n");
     assert_eq!(rig.look().await, NOTHING);
+}
+
+#[tokio::test]
+async fn a_port_that_goes_down_again_in_one_boot_is_a_new_fault() {
+    let mut rig = Rig::new(NO_NVML);
+    let state = format!("{}/state", plug_adapter(&rig, "mlx5_0", "0000:0a:00.0", "4: ACTIVE\n"));
+    for _ in 0..2 {
+        rig.write(&state, "4: ACTIVE\n");
+        assert_eq!(rig.look().await, NOTHING);
+        let known = rig.state.ledger.last_sequence;
+        rig.write(&state, "1: DOWN\n");
+        assert_eq!(rig.look_after(4).await, ["PortDown 0000:0a:00.0 Inspect!"]);
+        assert!(rig.faults().iter().any(|fault| fault.is_active() && fault.sequence > known));
+    }
+}
+
+#[tokio::test]
+async fn an_adapter_that_comes_back_under_another_name_keeps_no_fault() {
+    let mut rig = Rig::new(NO_NVML);
+    let state = format!("{}/state", plug_adapter(&rig, "mlx5_0", "0000:0a:00.0", "4: ACTIVE\n"));
+    rig.look().await;
+    rig.write(&state, "1: DOWN\n");
+    assert_eq!(rig.look_after(4).await, ["PortDown 0000:0a:00.0 Inspect!"]);
+    rig.reboot();
+    rig.write(&state, "4: ACTIVE\n");
+    fs::rename(rig.path("sys/class/infiniband/mlx5_0"), rig.path("sys/class/infiniband/ibp10s0")).unwrap();
+    assert_eq!(rig.look_after(10).await, NOTHING);
+}
+
+#[tokio::test]
+async fn an_adapter_that_cannot_be_read_is_no_fault_and_hides_no_others() {
+    let mut rig = Rig::new(NO_NVML);
+    let [unreadable, other] = [("mlx5_0", "0000:0a:00.0"), ("mlx5_1", "0000:0b:00.0")]
+        .map(|(name, address)| format!("{}/state", plug_adapter(&rig, name, address, "4: ACTIVE\n")));
+    rig.look().await;
+    fs::remove_file(rig.path(&unreadable)).unwrap();
+    fs::create_dir(rig.path(&unreadable)).unwrap();
+    rig.write(&other, "1: DOWN\n");
+    let mut found = rig.look_after(4).await;
+    found.retain(|fault| fault.ends_with('!'));
+    assert_eq!(found, ["PortDown 0000:0b:00.0 Inspect!"]);
 }
 
 #[tokio::test]

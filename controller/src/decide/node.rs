@@ -26,10 +26,10 @@ pub const HISTORY_AGE: Period = Period::hours(30 * 24);
 pub const HISTORY_LENGTH: usize = 20;
 
 pub fn decide(world: &World, name: &str) -> Flow {
-    fence(world, name, |session| world.fleet.inherited.contains(session) && world.is_taking_over())?;
-    // The first write to the Node goes by the record of what is ours, which such a write could still change.
     fence(world, name, |session| {
-        world.fleet.unseen_sessions.contains_key(session) && is_about_to_taint(world, session)
+        // The first write to the Node goes by the record of what is ours, which a write on its way could still change.
+        (world.fleet.inherited.contains(session) && world.is_taking_over())
+            || (world.fleet.unseen_sessions.contains_key(session) && is_about_to_taint(world, session))
     })?;
     let node = world.fleet.nodes.get(name);
     let health = node.and_then(|node| world.fleet.health_of(node));

@@ -99,6 +99,14 @@ mod tests {
     }
 
     #[test]
+    fn a_condition_names_the_fault_that_remains_when_a_graver_one_clears() {
+        let mut faults = [fault(json!({"code": 64, "action": "Replace"})), fault(json!({}))];
+        let node = node_with(&changes(&node_with(&[]), &faults));
+        faults[0].cleared_at = Some(faults[0].last_seen);
+        assert_eq!(changes(&node, &faults)[0]["reason"], "Xid79");
+    }
+
+    #[test]
     fn only_our_own_conditions_are_removed() {
         let node = node_with(&["Ready", "GPUFault", "SickbayGPUFault"].map(|it| json!({"type": it, "status": "True"})));
         assert_eq!(changes(&node, &[]), [json!({"type": "SickbayGPUFault", "$patch": "delete"})]);

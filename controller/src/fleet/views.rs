@@ -171,6 +171,14 @@ impl NodeView {
         holds(&self.status.conditions, "Ready")
     }
 
+    /// A label by which NVIDIA's driver manager keeps one of the GPU Operator's pods off the node.
+    pub fn driver_pause(&self) -> Option<(&str, &str)> {
+        let is_paused = |(key, value): &(&str, &str)| {
+            key.starts_with("nvidia.com/gpu.deploy.") && value.ends_with("paused-for-driver-upgrade")
+        };
+        self.labels.pairs().find(is_paused)
+    }
+
     pub fn is_control_plane(&self) -> bool {
         ["node-role.kubernetes.io/control-plane", "node-role.kubernetes.io/master"]
             .iter()

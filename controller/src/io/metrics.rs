@@ -19,7 +19,7 @@ use sickbay_api::{
 };
 
 use super::{apply::Outcome, notify::Sink, queue::Ending};
-use crate::fleet::{Fleet, groups};
+use crate::fleet::{Fleet, answers::Reply, groups};
 
 type Labels<const N: usize> = [(&'static str, String); N];
 type PolicyGauge = (&'static str, &'static str, fn(&HealthPolicyStatus) -> usize);
@@ -203,7 +203,7 @@ impl Metrics {
 
     pub(super) fn count(&self, outcome: &Outcome) {
         let result = match (outcome.ending, &outcome.answer) {
-            (Ending::Failed, _) | (_, Some((_, Err(_)))) => "error",
+            (Ending::Failed, _) | (_, Some((_, Err(_) | Ok(Reply::Unanswered(_))))) => "error",
             (Ending::Conflict, _) => "conflict",
             (Ending::Done, _) => "ok",
         };
@@ -213,8 +213,39 @@ impl Metrics {
 
 #[cfg(test)]
 mod tests {
+    use kube::runtime::watcher::Event;
+    use serde_json::json;
+
+    use super::*;
+    use crate::fleet::{Input, store::Update};
+
+    #[test]
+    fn a_gauge_follows_the_sessions_that_exist_however_one_went() {
+        let (metrics, mut fleet, now) = (Metrics::default(), Fleet::default(), Timestamp::UNIX_EPOCH);
+        let registry = metrics.registry();
+        let held = |node: &str| {
+            let status = json!({"phase": "Held", "reason": "NeedsPart", "policy": "p"});
+            let session = json!({"metadata": {"name": node, "resourceVersion": "1"}, "spec": {"nodeName": node}, "status": status});
+            serde_json::from_value::<Quarantine>(session).unwrap()
+        };
+        let mut after = |events: Vec<Event<Quarantine>>| {
+            events.into_iter().for_each(|event| drop(fleet.apply(Input::Session(Update::Watched(event)), now)));
+            metrics.show(&fleet, now);
+            let mut text = String::new();
+            prometheus_client::encoding::text::encode(&mut text, &registry).unwrap();
+            let sum = |gauge: &str| -> u32 {
+                let series = text.lines().filter(|line| line.starts_with(&format!("sickbay_controller_{gauge}{{")));
+                series.map(|line| line.rsplit(' ').next().unwrap().parse::<u32>().unwrap()).sum()
+            };
+            ["sessions", "sessions_by_reason", "needs_person"].map(sum)
+        };
+        assert_eq!(after(["a", "b", "c"].map(held).map(Event::Apply).into()), [3; 3]);
+        assert_eq!(after(vec![Event::Delete(held("a"))]), [2; 3]);
+        assert_eq!(after(vec![Event::Init, Event::InitDone]), [0; 3], "a new list hides the deletions");
+    }
+
     #[test]
     fn a_label_cannot_end_its_series() {
-        assert_eq!(super::labels([("policy", "a\"} 1\nb\\")]), [("policy", "a___1_b_".into())]);
+        assert_eq!(labels([("policy", "a\"} 1\nb\\")]), [("policy", "a___1_b_".into())]);
     }
 }

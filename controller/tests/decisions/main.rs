@@ -17,3 +17,4 @@ mod policies;
 mod proof;
 mod remediators;
 mod rivals;
+mod test_runs;

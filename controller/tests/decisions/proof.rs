@@ -132,6 +132,17 @@ fn a_gpu_that_the_device_plugin_has_withdrawn_stops_the_tests() {
 }
 
 #[test]
+fn a_pause_that_the_driver_manager_never_lifts_is_named_and_causes_no_second_repair() {
+    let mut bench = faulty("{}", "status: {capacity: {nvidia.com/gpu: '8'}}", "{}");
+    bench.reboot("n", json!({}));
+    bench.node("n", "metadata: {labels: {nvidia.com/gpu.deploy.device-plugin: paused-for-driver-upgrade}}");
+    bench.pass("1h");
+    let session = bench.session("n").unwrap();
+    assert_eq!((bench.state("n").as_str(), session.repairs.len()), ("Held/ValidationNotRun", 1));
+    assert!(session.message.contains("gpu.deploy.device-plugin=paused-for-driver-upgrade"), "{}", session.message);
+}
+
+#[test]
 fn a_persons_validation_drains_only_for_a_test_that_needs_the_gpus() {
     for (all_gpus, evictions) in [(false, 0), (true, 1)] {
         let mut bench = faulty(

@@ -22,6 +22,8 @@ use sickbay_api::{
     order::{Order, OrderAction, OrderProgress, OrderState},
 };
 
+use crate::kubelet::TestEnding;
+
 #[derive(Clone, Copy, PartialEq)]
 pub enum Severity {
     Harmless,
@@ -83,7 +85,7 @@ pub struct Machine {
     pub is_hung: bool,
     /// After so many more repairs, the fault comes back.
     pub relapses: u32,
-    pub failing_tests: u32,
+    pub next_test: TestEnding,
     pub fails_a_repair: bool,
     pub skew: SignedDuration,
     /// The last fatal line that has entered the saved state.

@@ -34,6 +34,15 @@ pub fn pod(name: String, node: &str) -> PodView {
     pod
 }
 
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum TestEnding {
+    #[default]
+    Passes,
+    Fails,
+    /// Cut short, it exits with 0.
+    IsStopped,
+}
+
 #[derive(Clone, Copy)]
 pub enum Chore {
     ReportBoot,
@@ -90,21 +99,22 @@ impl World {
     fn end_test(&mut self, index: usize) {
         let pod = self.running_test(index).unwrap().clone();
         let (name, machine) = (pod.name_any(), &mut self.sites[index].machine);
-        let passes = machine.failing_tests == 0;
-        machine.failing_tests = machine.failing_tests.saturating_sub(1);
-        let end = ContainerStateTerminated { exit_code: i32::from(!passes), ..Default::default() };
+        let ending = std::mem::take(&mut machine.next_test);
+        let succeeds = ending != TestEnding::Fails;
+        let end = ContainerStateTerminated { exit_code: i32::from(!succeeds), ..Default::default() };
         self.server.test_pods.edit(&name, |pod| {
-            pod.status.phase = if passes { "Succeeded" } else { "Failed" }.into();
+            pod.status.phase = if succeeds { "Succeeded" } else { "Failed" }.into();
+            pod.status.conditions = vec![condition("DisruptionTarget", ending == TestEnding::IsStopped)];
             let state = ContainerState { terminated: Some(end), ..Default::default() };
             pod.status.container_statuses = vec![ContainerStatus { state }];
         });
-        let ending = condition(if passes { "Complete" } else { "Failed" }, true);
-        self.server.jobs.edit(&name, |job| job.status.conditions = vec![ending]);
-        self.tell(|| format!("test {name} passes: {passes}"));
-        if passes {
-            self.note_pass(index, pod.labels()[REQUEST_LABEL].clone());
-        } else {
-            self.count("tests failed");
+        let verdict = condition(if succeeds { "Complete" } else { "Failed" }, true);
+        self.server.jobs.edit(&name, |job| job.status.conditions = vec![verdict]);
+        self.tell(|| format!("test {name}: {ending:?}"));
+        match ending {
+            TestEnding::Passes => self.note_pass(index, pod.labels()[REQUEST_LABEL].clone()),
+            TestEnding::Fails => self.count("tests failed"),
+            TestEnding::IsStopped => self.count("tests stopped"),
         }
     }
 

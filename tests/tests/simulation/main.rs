@@ -30,7 +30,7 @@ use world::World;
 
 const SCHEDULES: u64 = 2_000;
 /// A run in which one of these never happens is not testing what it is meant to.
-const MILESTONES: [&str; 12] = [
+const MILESTONES: [&str; 13] = [
     "isolations",
     "evictions",
     "reboots ordered",
@@ -39,6 +39,7 @@ const MILESTONES: [&str; 12] = [
     "remediations",
     "others' requests passed",
     "tests failed",
+    "tests stopped",
     "releases on proof",
     "releases by a person",
     "late writes landed",

@@ -16,7 +16,7 @@ use sickbay_api::{
 use crate::{
     agent::Severity,
     audit::{Verdict, has_taint},
-    kubelet::{self, PROTECTED},
+    kubelet::{self, PROTECTED, TestEnding},
     scenario::{Ladder, NETWORK, POLICY},
     server::{FEEDS, open_sessions},
     table::next_generation,
@@ -31,6 +31,7 @@ pub enum Misfortune {
     StubbornFault,
     HarmlessLine,
     FailingTest,
+    TestStopped,
     FailingRepair,
     Hang,
     Crash,
@@ -64,11 +65,11 @@ pub enum Misfortune {
 use Misfortune::*;
 
 #[rustfmt::skip]
-pub const OPTIONAL: [Misfortune; 30] = [
+pub const OPTIONAL: [Misfortune; 31] = [
     StubbornFault, HarmlessLine, FailingTest, Hang, Crash, AgentKilled, StateLost, ControllerKilled, WatchExpired,
     TimeJump, CordonFlipped, TaintStripped, ForeignTaint, IdenticalTaint, ConditionFlipped, NodeDeletedOrBack,
     HealthDeleted, RequestDeleted, JobDeleted, PolicyEdited, PolicyDeleted, PauseFlipped, PodLands, ReleaseNow,
-    ReleaseValidate, SessionDeleted, Retry, Maintenance, FailingRepair, SomeoneValidates,
+    ReleaseValidate, SessionDeleted, Retry, Maintenance, FailingRepair, SomeoneValidates, TestStopped,
 ];
 
 fn taint(key: &str, value: &str) -> Taint {
@@ -115,7 +116,8 @@ impl World {
                 machine.write_log(if is_mild { Severity::NeedsReset } else { Severity::NeedsReboot }, now);
                 machine.relapses = machine.relapses.max((misfortune == StubbornFault).into());
             }
-            FailingTest => machine.failing_tests = 1,
+            FailingTest => machine.next_test = TestEnding::Fails,
+            TestStopped => machine.next_test = TestEnding::IsStopped,
             FailingRepair => machine.fails_a_repair = true,
             Hang => machine.is_hung = true,
             Crash => self.power_on(index),

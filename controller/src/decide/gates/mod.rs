@@ -15,7 +15,6 @@ use sickbay_api::{
 use super::World;
 use crate::{
     fleet::views::NodeView,
-    labels::LabelMap,
     policy::{
         Policy,
         window::{self, Opening},
@@ -121,10 +120,7 @@ impl Applicant<'_, '_> {
 
     fn driver_upgrade(&self) -> Option<Blocker> {
         let state = self.node.label("nvidia.com/gpu-driver-upgrade-state").unwrap_or_default();
-        let is_paused = |(key, value): (&str, &str)| {
-            key.starts_with("nvidia.com/gpu.deploy.") && value.ends_with("paused-for-driver-upgrade")
-        };
-        (!UPGRADE_AT_REST.contains(&state) || self.node.labels().pairs().any(is_paused)).then(|| Blocker {
+        (!UPGRADE_AT_REST.contains(&state) || self.node.driver_pause().is_some()).then(|| Blocker {
             reason: "DriverUpgrade",
             message: "the GPU Operator is upgrading or restarting the node's driver".into(),
             patience: self.policy.spec.repair.driver_upgrade_timeout,

@@ -17,8 +17,13 @@ impl Request<'_> {
         let had = had.max(candidate.node.capacity(&validation.gpu_resource));
         let needed = had.max(candidate.tests.iter().any(|test| job::uses_device_plugin(test)).into());
         let has = candidate.node.allocatable(&validation.gpu_resource);
+        let pause = candidate.node.driver_pause();
+        let why = pause.map(|(key, value)| format!("; the driver manager has left {key}={value}")).unwrap_or_default();
         if has < needed {
-            return Continue(Some(format!("{has} of at least {needed} {} are allocatable", validation.gpu_resource)));
+            return Continue(Some(format!(
+                "{has} of at least {needed} {} are allocatable{why}",
+                validation.gpu_resource
+            )));
         }
         let Some(driver) = &validation.dra_driver else { return Continue(None) };
         let call = Call::ListResourceSlices { node: candidate.node.name().into(), driver: driver.clone() };
@@ -26,7 +31,9 @@ impl Request<'_> {
             Ok(Reply::Object(Some(slices))) => {
                 let mut devices =
                     slices.as_array().into_iter().flatten().filter_map(|slice| slice["spec"]["devices"].as_array());
-                devices.all(Vec::is_empty).then(|| format!("the DRA driver {driver} publishes no device on the node"))
+                devices
+                    .all(Vec::is_empty)
+                    .then(|| format!("the DRA driver {driver} publishes no device on the node{why}"))
             }
             Ok(_) => None,
             Err(error) => Some(format!("cannot list the node's ResourceSlices: {error}")),

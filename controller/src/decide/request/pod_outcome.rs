@@ -15,6 +15,7 @@ const NEVER_STARTED: [&str; 3] = ["StartError", "ContainerCannotRun", "Container
 pub enum PodOutcome {
     Starting(String),
     Running,
+    Succeeded,
     Failed { exit_code: Option<i32>, log: String },
     CouldNotRun(String),
 }
@@ -25,7 +26,10 @@ pub fn of(pod: &PodView) -> PodOutcome {
         |reason: &str, message: &str| if message.is_empty() { reason.into() } else { format!("{reason}: {message}") };
     // The Job controller deletes nothing until its pod has ended, so a deletion is someone else's interruption.
     if holds(&status.conditions, "DisruptionTarget") || pod.metadata.deletion_timestamp.is_some() {
-        return PodOutcome::CouldNotRun("its pod was evicted or deleted".into());
+        return PodOutcome::CouldNotRun("its pod was evicted, deleted or shut down".into());
+    }
+    if status.phase == "Succeeded" {
+        return PodOutcome::Succeeded;
     }
     if status.phase == "Failed" && !status.reason.is_empty() {
         return PodOutcome::CouldNotRun(explain(&status.reason, &status.message));
@@ -43,7 +47,7 @@ pub fn of(pod: &PodView) -> PodOutcome {
     }
     match status.phase.as_str() {
         "Failed" => PodOutcome::Failed { exit_code: None, log: String::new() },
-        "Running" | "Succeeded" => PodOutcome::Running,
+        "Running" => PodOutcome::Running,
         _ => match pod.containers().find_map(|state| state.waiting.as_ref()) {
             Some(waiting) => {
                 let reason = waiting.reason.as_deref().unwrap_or("Waiting");

@@ -195,21 +195,22 @@ impl<'a> Request<'a> {
 
     pub(super) fn job_standing(&self, job: &JobView, has_started: bool) -> Standing {
         let conditions = &job.status.conditions;
-        // Only the Job's word makes a pass: a pod that is being deleted may exit with 0 too.
-        if holds(conditions, "Complete") {
-            return Standing::Passed;
-        }
         match self.pod_of(job).map(|pod| pod_outcome::of(pod)) {
+            // It takes both. A test that is told to stop may exit with 0, and its Job can then count as complete.
+            Some(PodOutcome::Succeeded) if holds(conditions, "Complete") => Standing::Passed,
             _ if job.metadata.deletion_timestamp.is_some() => lost(&job.name_any()),
             Some(PodOutcome::Failed { exit_code, log }) => {
                 let why = exit_code.map_or("failed".into(), |code| format!("failed with exit code {code}"));
                 Standing::Failed { why, exit_code, log }
             }
             Some(PodOutcome::CouldNotRun(why)) => Standing::CouldNotRun(format!("could not run: {why}")),
-            Some(PodOutcome::Running) => Standing::Running,
+            Some(PodOutcome::Running | PodOutcome::Succeeded) => Standing::Running,
             Some(PodOutcome::Starting(state)) => Standing::Starting(state),
             None if has_started || holds(conditions, "Failed") => {
                 Standing::CouldNotRun("lost its pod, which was deleted".into())
+            }
+            None if holds(conditions, "Complete") => {
+                Standing::Starting("no pod shows that its Job ran to the end".into())
             }
             None if holds(conditions, "Suspended") => Standing::Starting("its Job is suspended".into()),
             None => Standing::Starting(format!(
