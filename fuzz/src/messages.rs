@@ -8,11 +8,14 @@ use super::{SOUND_LINE, assert_well_formed, is_sound_lines, samples};
 
 const MAX_NAME_BYTES: usize = 15;
 /// Messages in which a workload chooses its process's NAME, and perhaps a FILE's.
-const CARRIERS: [&str; 15] = [
+const CARRIERS: [&str; 18] = [
     "NAME[400]: segfault at 0 ip 1 sp 2 error 4 in FILE[1+2] likely on CPU 1 (core 1, socket 0)",
     "NAME invoked oom-killer: gfp_mask=0xcc0(GFP_KERNEL), order=0, oom_score_adj=0",
     "NAME (400): drop_caches: 3",
     "NAME uses obsolete (PF_INET,SOCK_PACKET)",
+    "NAME sets custom speed on ttyS0. This is deprecated.",
+    "NAME forgot to set AF_INET in raw sendmsg. Fix it!",
+    "NAME: attempt to access beyond end of device",
     "NAME: page allocation failure: order:4, mode:0x40cc0(GFP_KERNEL|__GFP_COMP), nodemask=(null),cpuset=/",
     "traps: NAME[400] general protection fault ip:1 sp:2 error:0 in FILE[1+2]",
     "process 'FILE' started with executable stack",

@@ -28,6 +28,8 @@ pub struct Present {
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum PcieLink {
+    /// Its registers cannot be read, which shows it neither dead nor alive.
+    Unread,
     /// Powered down, or virtual.
     Unknown,
     /// The device reads as all ones.
@@ -105,9 +107,11 @@ fn judge_link(device: &mut Device, link: PcieLink, config: &config::Hardware, su
     let silent =
         about(device, REBOOT.condition(kind(&device.kind), SILENT, "a device no longer answers on the PCI bus"));
     let place = silent.pci.clone().unwrap_or_default();
-    survey.check(SILENT, &place);
+    if link != PcieLink::Unread {
+        survey.check(SILENT, &place);
+    }
     match link {
-        PcieLink::Unknown => {}
+        PcieLink::Unread | PcieLink::Unknown => {}
         // A device in the middle of a reset reads like this too.
         PcieLink::Dead => survey.suspect(silent.shown_by("its registers read as all ones"), config.missing_for),
         PcieLink::Up { width, possible } => {

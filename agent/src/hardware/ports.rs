@@ -38,6 +38,8 @@ pub struct Port {
 #[derive(Clone, Debug)]
 pub struct Ports {
     pub present: Vec<Port>,
+    /// Adapters whose ports cannot be read, which shows them neither down nor active.
+    pub unread: Vec<String>,
     /// Network adapters that are on the bus with no driver.
     pub unbound: Vec<String>,
     pub driver_wait: Duration,
@@ -46,7 +48,7 @@ pub struct Ports {
 
 impl Hardware {
     pub fn take_ports(&mut self, look: Ports, survey: &mut Survey) {
-        let Ports { present, unbound, driver_wait, config } = look;
+        let Ports { present, unread, unbound, driver_wait, config } = look;
         let same = |one: &PortId, other: &PortId| (&one.pci, one.number) == (&other.pci, other.number);
         let active: Vec<_> = present.iter().filter(|port| port.state == PortState::Active).collect();
         self.ports.retain(|known| !config.ignores(&known.pci) && !config.ignores(&known.name));
@@ -56,8 +58,15 @@ impl Hardware {
                 None => self.ports.push(port.id.clone()),
             }
         }
-        survey.check_everywhere(DOWN);
-        for known in &self.ports {
+        let (unseen, seen): (Vec<_>, Vec<_>) = self.ports.iter().partition(|known| unread.contains(&known.pci));
+        match unseen.first() {
+            Some(port) => {
+                survey.lack(&format!("cannot read the ports of {}", port.name));
+                seen.iter().for_each(|known| survey.check(DOWN, &known.pci));
+            }
+            None => [DOWN, TOO_FEW].iter().for_each(|reason| survey.check_everywhere(reason)),
+        }
+        for known in seen {
             let down = |verdict: Verdict, description, reading: &str| {
                 let finding = verdict.condition(FaultKind::Nic, DOWN, description).at(Address::parse(&known.pci));
                 finding.on(&known.name).shown_by(&format!("{} port {}: {reading}", known.name, known.number))
@@ -79,8 +88,7 @@ impl Hardware {
             };
             survey.suspect(finding, wait);
         }
-        survey.check_everywhere(TOO_FEW);
-        if active.len() < config.active_ports {
+        if active.len() + unseen.len() < config.active_ports {
             let short = INSPECT.condition(FaultKind::Nic, TOO_FEW, "fewer RDMA ports are active than configured");
             let wait = if present.is_empty() { driver_wait } else { config.port_down_for };
             survey.suspect(short.shown_by(&format!("{} of {}", active.len(), config.active_ports)), wait);

@@ -3,7 +3,7 @@
 
 use sickbay_api::{Action, FaultKind, Finding};
 
-use super::{split_number, starts_with_any, without};
+use super::{MAX_NAME_CHARACTERS, split_number, starts_with_any, without};
 use crate::verdict::*;
 
 const OOPS: [&str; 7] = [
@@ -29,13 +29,26 @@ pub fn read(message: &str) -> Option<Finding> {
         (NOTE, "HungTask", "a task was blocked for a long time")
     } else if text.starts_with("INFO: rcu_") && text.contains("detected stall") {
         (NOTE, "RcuStall", "a CPU held up the kernel's other CPUs")
-    } else if starts_with_any(text, &OOPS)
-        || starts_with_any(text, &["Oops: ", "Internal error: Oops"]) && text.contains(" [#") && text.contains("] ")
-        || text.starts_with("kernel BUG at ") && text.contains(':') && text.ends_with('!')
-    {
+    } else if starts_with_any(text, &OOPS) || is_oops_header(text) || is_failed_assertion(text) {
         (Verdict { fatal: false, action: Action::Reboot }, "Oops", "the kernel hit a bug and ran on")
     } else {
         return None;
     };
     Some(verdict.event(FaultKind::Kernel, reason, description))
+}
+
+/// `Oops: CODE [#N] FLAGS`. A process's name can spell all but the flags.
+fn is_oops_header(text: &str) -> bool {
+    let Some((head, flags)) = text.split_once("] ") else { return false };
+    let is_flag = |it: char| it.is_ascii_uppercase() || it.is_ascii_digit() || matches!(it, '_' | '-' | ' ');
+    starts_with_any(head, &["Oops: ", "Internal error: Oops"])
+        && head.contains(" [#")
+        && flags.chars().all(is_flag)
+        && text.len() > MAX_NAME_CHARACTERS
+}
+
+/// `kernel BUG at FILE:LINE!`
+fn is_failed_assertion(text: &str) -> bool {
+    let place = text.strip_prefix("kernel BUG at ").and_then(|rest| rest.rsplit_once(':'));
+    place.is_some_and(|(file, line)| !file.contains(' ') && split_number(line).is_some_and(|(_, rest)| rest == "!"))
 }

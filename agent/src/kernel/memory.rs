@@ -2,7 +2,7 @@
 
 use sickbay_api::{FaultKind, Finding};
 
-use super::{Sighting, hex, split_number, starts_with_any};
+use super::{Sighting, contains_any, hex, split_number, starts_with_any};
 use crate::verdict::*;
 
 #[derive(Default)]
@@ -33,7 +33,10 @@ fn edac(message: &str) -> Option<Sighting> {
     let (severity, rest) = rest.split_once(' ')?;
     let label = rest.strip_prefix("on ").or_else(|| Some(rest.split_once(" on ")?.1));
     let label = label.and_then(|label| label.split(" (").next());
-    if label.is_none() && !starts_with_any(rest, &["page 0x", "row ", "- no information"]) {
+    // A process's name can spell all up to a label, so the label alone proves nothing.
+    if !contains_any(rest, &["page:0x", " error on "])
+        && !starts_with_any(rest, &["page 0x", "row ", "- no information"])
+    {
         return None;
     }
     let finding = match severity {

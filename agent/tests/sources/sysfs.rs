@@ -2,7 +2,7 @@ use std::fs;
 
 use sickbay_api::{
     NodeHealth,
-    node_health::SourceState::{Available, Starting},
+    node_health::SourceState::{Available, Starting, Unavailable},
 };
 
 use crate::rig::{NOTHING, Rig};
@@ -24,6 +24,12 @@ fn plug_adapter(rig: &Rig, name: &str, address: &str, state: &str) -> String {
     let port = format!("sys/class/infiniband/{name}/ports/1");
     rig.write(&format!("{port}/state"), state);
     port
+}
+
+/// Permissions would not stop root.
+fn make_unreadable(rig: &Rig, file: &str) {
+    fs::remove_file(rig.path(file)).unwrap();
+    fs::create_dir(rig.path(file)).unwrap();
 }
 
 #[tokio::test]
@@ -202,17 +208,35 @@ async fn an_adapter_that_comes_back_under_another_name_keeps_no_fault() {
 }
 
 #[tokio::test]
-async fn an_adapter_that_cannot_be_read_is_no_fault_and_hides_no_others() {
-    let mut rig = Rig::new(NO_NVML);
-    let [unreadable, other] = [("mlx5_0", "0000:0a:00.0"), ("mlx5_1", "0000:0b:00.0")]
+async fn an_adapter_that_cannot_be_read_neither_gains_nor_loses_a_fault_and_hides_no_others() {
+    let mut rig = Rig::new(&format!("{NO_NVML}hardware: {{activePorts: 2}}"));
+    let [well, down, other] = [("mlx5_0", "0000:0a:00.0"), ("mlx5_1", "0000:0b:00.0"), ("mlx5_2", "0000:0c:00.0")]
         .map(|(name, address)| format!("{}/state", plug_adapter(&rig, name, address, "4: ACTIVE\n")));
     rig.look().await;
-    fs::remove_file(rig.path(&unreadable)).unwrap();
-    fs::create_dir(rig.path(&unreadable)).unwrap();
+    rig.write(&down, "1: DOWN\n");
+    let known = ["PortDown 0000:0b:00.0 Inspect!"];
+    assert_eq!(rig.look_after(4).await, known);
+    [&well, &down].iter().for_each(|state| make_unreadable(&rig, state));
+    assert_eq!(rig.look_after(60).await, known);
+    assert_eq!(rig.source("rdma").message, "cannot read the ports of mlx5_0");
     rig.write(&other, "1: DOWN\n");
-    let mut found = rig.look_after(4).await;
-    found.retain(|fault| fault.ends_with('!'));
-    assert_eq!(found, ["PortDown 0000:0b:00.0 Inspect!"]);
+    assert_eq!(rig.look_after(4).await[1..], ["PortDown 0000:0c:00.0 Inspect!"]);
+    rig.write(&other, "4: ACTIVE\n");
+    assert_eq!(rig.look().await, known);
+}
+
+#[tokio::test]
+async fn a_device_that_cannot_be_read_has_neither_left_nor_recovered() {
+    let (mut rig, gpu) = with_two_gpus("");
+    rig.write(&format!("{gpu}/config"), [0xff; 64]);
+    rig.write(&format!("{gpu}/current_link_width"), "63\n");
+    let known = ["NotResponding 0000:17:00 Reboot!"];
+    assert_eq!(rig.look_after(1).await, known);
+    for file in ["config", "class"] {
+        make_unreadable(&rig, &format!("{gpu}/{file}"));
+        assert_eq!(rig.look_after(60).await, known, "{file}");
+    }
+    assert_eq!(rig.source("pci").state, Unavailable);
 }
 
 #[tokio::test]

@@ -73,12 +73,14 @@ fn a_test_that_ended_in_an_outage_has_not_run_too_long() {
     let mut pod = job.clone();
     pod["metadata"]["ownerReferences"] = json!([{"apiVersion": "batch/v1", "kind": "Job", "name": name, "uid": name}]);
     pod["status"] = json!({"phase": "Running", "containerStatuses": [{"state": {"running": {}}}]});
-    bench.put(Input::TestPod, pod);
+    bench.put(Input::TestPod, pod.clone());
     bench.run();
     outage(&mut bench, true);
     assert_eq!(bench.state("n"), "Validating/Testing");
     job["status"] = json!({"conditions": [{"type": "Complete", "status": "True"}]});
     bench.put(Input::Job, job);
+    pod["status"] = json!({"phase": "Succeeded"});
+    bench.put(Input::TestPod, pod);
     bench.run();
     assert_eq!(bench.state("n"), "Validating/AwaitingReport");
 }

@@ -63,20 +63,19 @@ fn the_next_step_waits_a_while_for_the_remediator_to_be_told_to_stop() {
 #[test]
 fn no_way_out_of_a_session_outruns_a_creation_that_may_still_land() {
     type Exit = fn(&mut Bench);
-    let exits: [(Exit, &str); 4] = [
-        (|_| {}, "Repairing/Reboot"),
-        (|bench| bench.reboot("n", json!({})), "Validating/AwaitingReport"),
-        (|bench| bench.ask("n", "release: Now"), "Closed/ReleaseRequested"),
-        (|bench| bench.node("n", "metadata: {uid: reborn}"), "Closed/NodeDeleted"),
+    let exits: [(Exit, &str, &str); 4] = [
+        (|_| {}, "Repairing/RemediationUnconfirmed", "Repairing/Reboot"),
+        (|bench| bench.reboot("n", json!({})), "Repairing/RemediationUnconfirmed", "Validating/AwaitingReport"),
+        (|bench| bench.ask("n", "release: Now"), "Releasing/RepairUnderWay", "Closed/ReleaseRequested"),
+        (|bench| bench.node("n", "metadata: {uid: reborn}"), "Releasing/RemediationRemains", "Closed/NodeDeleted"),
     ];
-    for (exit, then) in exits {
+    for (exit, waiting, then) in exits {
         let mut bench = about_to_remediate(&["Cure"]);
         bench.leaves_unanswered = Some("create a/v1 Cure ");
         bench.run();
         exit(&mut bench);
         bench.pass("55s");
-        let waiting = bench.session("n").unwrap();
-        assert!(waiting.message.contains("may still land"), "{then}: {waiting:?}");
+        assert_eq!(bench.state("n"), waiting);
         bench.pass("10s");
         assert_eq!(bench.state("n"), then);
     }

@@ -29,6 +29,7 @@ use audit::Verdict;
 use world::World;
 
 const SCHEDULES: u64 = 2_000;
+const PROGRESS_EVERY: u64 = 50_000;
 /// A run in which one of these never happens is not testing what it is meant to.
 const MILESTONES: [&str; 13] = [
     "isolations",
@@ -58,7 +59,7 @@ fn play(world: &mut World) -> Verdict {
 fn replay(seed: u64) {
     let mut world = World::new(seed, true);
     if let Err(violation) = play(&mut world) {
-        panic!("{violation}. Replay with SICKBAY_SEED={seed}");
+        panic!("{violation}");
     }
 }
 
@@ -75,7 +76,11 @@ fn the_invariants_hold_at_every_step_and_the_fleet_converges() {
         for seed in seeds.take_while(|seed| *seed < first + schedules && failures.lock().unwrap().len() < 20) {
             let mut world = World::new(seed, false);
             if let Err(violation) = play(&mut world) {
-                failures.lock().unwrap().push(format!("{violation}. Replay with SICKBAY_SEED={seed}"));
+                println!("{violation}. Replay with scripts/simulate --seed {seed}");
+                failures.lock().unwrap().push(seed);
+            }
+            if (seed + 1 - first).is_multiple_of(PROGRESS_EVERY) {
+                println!("{} of {schedules} schedules", seed + 1 - first);
             }
             let mut total = total.lock().unwrap();
             world
@@ -89,7 +94,7 @@ fn the_invariants_hold_at_every_step_and_the_fleet_converges() {
         (0..std::thread::available_parallelism().unwrap().get()).for_each(|_| drop(scope.spawn(work)))
     });
     let (total, failures) = (total.into_inner().unwrap(), failures.into_inner().unwrap());
-    assert!(failures.is_empty(), "after {total:?}:\n{}", failures.join("\n"));
+    assert!(failures.is_empty(), "the seeds {failures:?} failed, after {total:?}");
     println!("{schedules} schedules passed, with {total:?}");
     for what in MILESTONES.iter().filter(|_| schedules >= SCHEDULES) {
         assert!(total.get(what).is_some_and(|count| count * 200 > schedules), "too few {what}: {total:?}");

@@ -47,8 +47,17 @@ impl Function {
 
 /// Reads only what the kernel has cached, never a device itself.
 pub fn functions(host: &Host) -> io::Result<Vec<Function>> {
+    let mut failure = None;
     let function = |(name, path): (String, PathBuf)| {
-        let hex = |file: &str| Some(text(path.join(file))?.strip_prefix("0x")?.to_owned());
+        let mut hex = |file: &str| match fs::read_to_string(path.join(file)) {
+            Ok(text) => Some(text.trim().strip_prefix("0x")?.to_owned()),
+            Err(error) if error.kind() == io::ErrorKind::NotFound => None,
+            // A device that is only unreadable must not pass for one that has left.
+            Err(error) => {
+                failure = Some(error);
+                None
+            }
+        };
         let class = hex("class").filter(|class| ["02", "03", "12"].iter().any(|base| class.starts_with(base)))?;
         let (vendor, product) = (hex("vendor")?, hex("device")?);
         // Other network adapters come and go with a cloud's pod networking.
@@ -62,7 +71,8 @@ pub fn functions(host: &Host) -> io::Result<Vec<Function>> {
         };
         Some(Function { address: Address::parse(&name)?, kind, vendor, product, path })
     };
-    Ok(list(&host.path(DEVICES))?.into_iter().filter_map(function).collect())
+    let functions = list(&host.path(DEVICES))?.into_iter().filter_map(function).collect();
+    failure.map_or(Ok(functions), Err)
 }
 
 pub struct Pci {
@@ -165,6 +175,7 @@ fn link(device: &Path, port: Option<&Path>) -> PcieLink {
             let of_port = port.and_then(|port| width(port, "max_link_width"));
             PcieLink::Up { width: current, possible: of_port.map(|of_port| of_port.min(most)) }
         }
+        _ if read.is_err() => PcieLink::Unread,
         _ => PcieLink::Unknown,
     }
 }

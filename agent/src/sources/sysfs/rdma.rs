@@ -28,7 +28,8 @@ impl Rdma {
         Self { setup: setup.clone(), flaps, manages_switch: BTreeMap::new() }
     }
 
-    fn read_adapter(&mut self, name: &str, path: &Path, survey: &mut Survey) -> Option<Vec<Port>> {
+    /// `None` if it is not ours to watch, and its address if it cannot be read.
+    fn read_adapter(&mut self, name: &str, path: &Path, survey: &mut Survey) -> Option<Result<Vec<Port>, Address>> {
         let address = Address::parse(&link_name(path.join("device"))?)?;
         let config = &self.setup.config.hardware;
         if config.ignores(name) || config.ignores(&address.to_string()) || path.join("device/physfn").is_symlink() {
@@ -40,7 +41,7 @@ impl Rdma {
             return None;
         }
         let port = |(port, directory): (String, std::path::PathBuf)| {
-            let logical = text(directory.join("state")).unwrap_or_else(|| "unreadable".into());
+            let logical = text(directory.join("state"))?;
             let physical = text(directory.join("phys_state")).unwrap_or_default();
             let state = match logical.split(':').next() {
                 Some("4" | "5") => PortState::Active,
@@ -59,7 +60,8 @@ impl Rdma {
             let id = PortId { pci: address.to_string(), number: port.parse().ok()?, name: name.into() };
             Some(Port { id, state, reading: format!("state {logical}, physical state {physical}") })
         };
-        Some(list(&path.join("ports")).ok()?.into_iter().filter_map(port).collect())
+        let ports = list(&path.join("ports")).ok().and_then(|ports| ports.into_iter().map(port).collect());
+        Some(ports.ok_or(address))
     }
 }
 
@@ -75,9 +77,16 @@ impl Reader for Rdma {
             }
             Err(error) => return unreadable(&directory, &error),
         };
-        let present = adapters.iter().filter_map(|(name, path)| self.read_adapter(name, path, &mut survey));
+        let (mut present, mut unread) = (Vec::new(), Vec::new());
+        for adapter in adapters.iter().filter_map(|(name, path)| self.read_adapter(name, path, &mut survey)) {
+            match adapter {
+                Ok(ports) => present.extend(ports),
+                Err(address) => unread.push(address.to_string()),
+            }
+        }
         let ports = Ports {
-            present: present.flatten().collect(),
+            present,
+            unread,
             unbound: nics.iter().filter(|nic| nic.driver().is_none()).map(|nic| nic.address.to_string()).collect(),
             driver_wait: self.setup.config.nvml.driver_wait,
             config: self.setup.config.hardware.clone(),
