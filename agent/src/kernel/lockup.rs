@@ -37,6 +37,11 @@ pub fn read(message: &str) -> Option<Finding> {
     Some(verdict.event(FaultKind::Kernel, reason, description))
 }
 
+/// Its task's name comes early enough to make it look like a message that starts with one.
+pub fn is_hung_task(text: &str) -> bool {
+    text.starts_with("INFO: task ") && text.contains(" blocked for more than ") && text.ends_with(" seconds.")
+}
+
 /// `Oops: CODE [#N] FLAGS`. A process's name can spell all but the flags.
 fn is_oops_header(text: &str) -> bool {
     let Some((head, flags)) = text.split_once("] ") else { return false };

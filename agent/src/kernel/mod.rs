@@ -44,7 +44,7 @@ pub const KEYWORDS: &[&str] = &[
     "md/raid",
     ", dev ",
     "XFS (",
-    "Oops: ",
+    "Oops",
     "general protection",
     "MCE 0x",
     ": probe ",
@@ -127,7 +127,7 @@ impl Recogniser {
 
     pub fn read(&mut self, message: &str, time: Time) -> Vec<Sighting> {
         let mut seen = self.site.read(&self.config.patterns, message, time);
-        if starts_with_process_name(message) {
+        if starts_with_process_name(message) && !lockup::is_hung_task(message) {
             return seen;
         }
         seen.extend(self.firmware.read(message).map(Sighting::from));

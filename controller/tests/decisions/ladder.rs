@@ -217,3 +217,23 @@ fn a_remediation_that_deletes_the_node_counts_against_the_cap() {
     bench.pass("1s");
     assert_eq!(bench.state("n"), "Held/TooManyRepairs");
 }
+
+#[test]
+fn the_gpus_clients_stay_paused_while_a_reset_outlasts_its_timeout() {
+    let plugin = |bench: &Bench| bench.fleet.nodes.get("n").unwrap().label(PLUGIN).unwrap().to_string();
+    const PLUGIN: &str = "nvidia.com/gpu.deploy.device-plugin";
+    type Ending = fn(&mut Bench);
+    let endings: [Ending; 2] =
+        [|bench| bench.report("n", json!({"order": {"state": "Failed"}})), |bench| bench.ask("n", "release: Force")];
+    for end in endings {
+        let node = format!("metadata: {{labels: {{{PLUGIN}: 'true'}}}}");
+        let mut bench = faulty("repair: {steps: [{action: ResetGpu}]}", &node, "{action: ResetGpu, clears: GpuReset}");
+        let id = bench.health("n")["spec"]["order"]["id"].take();
+        bench.report("n", json!({"order": {"id": id, "bootID": "boot", "state": "Started"}}));
+        bench.pass("21m");
+        assert_eq!([bench.state("n"), plugin(&bench)], ["Held/ResetGpuTimedOut", "paused-for-gpu-reset"]);
+        end(&mut bench);
+        bench.run();
+        assert_eq!(plugin(&bench), "true");
+    }
+}

@@ -88,7 +88,7 @@ impl Session<'_> {
         edit.annotations.insert(REASON_ANNOTATION.into(), before_handoff.then(|| self.cause()));
         edit.annotations.insert(RELEASING_ANNOTATION.into(), None);
         edit.annotations.extend(isolation.annotations.iter().map(|key| (key.clone(), Some("true".into()))));
-        edit.labels = self.client_labels();
+        edit.labels = self.client_labels(self.is_resetting());
         let Some(patch) = edit.patch(self.world.fleet, &self.node) else { return DONE };
 
         let name = self.object.name_any();
@@ -108,7 +108,7 @@ impl Session<'_> {
 
     /// Undoes what the session did to the node, and nothing else.
     pub(super) fn undoing(&self) -> NodeEdit {
-        let mut edit = NodeEdit { labels: self.client_labels(), ..NodeEdit::default() };
+        let mut edit = NodeEdit { labels: self.client_labels(false), ..NodeEdit::default() };
         let Some(isolation) = &self.status.isolation else { return edit };
         if isolation.applied || self.node.annotations().get(SESSION_ANNOTATION) == self.object.metadata.name.as_ref() {
             edit.remove_taints = own_taints(isolation).collect();

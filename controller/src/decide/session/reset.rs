@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, ops::ControlFlow::Continue};
 
-use sickbay_api::{keys::PAUSED_FOR_RESET, policy::RepairAction, text::some_of};
+use sickbay_api::{keys::PAUSED_FOR_RESET, policy::RepairAction, quarantine::Attempt, text::some_of};
 
 use super::Session;
 use crate::{decide::Flow, fleet::store::Cached};
@@ -47,10 +47,16 @@ impl Session<'_> {
         Continue(clients.is_empty())
     }
 
-    /// The values that the paused labels should have now. One that someone else has since changed is left alone.
-    pub(super) fn client_labels(&self) -> BTreeMap<String, String> {
-        let is_resetting = self.open_attempt().is_some_and(|attempt| attempt.action == RepairAction::ResetGpu);
-        let (from, to) = if is_resetting { ("true", PAUSED_FOR_RESET) } else { (PAUSED_FOR_RESET, "true") };
+    /// A reset that the agent has taken goes on when its attempt times out.
+    pub(super) fn is_resetting(&self) -> bool {
+        let is_running = |attempt: &Attempt| self.running_order().is_some_and(|order| order.id == attempt.id);
+        let mut resets = self.status.repairs.iter().filter(|attempt| attempt.action == RepairAction::ResetGpu);
+        resets.any(|attempt| attempt.result.is_none() || is_running(attempt))
+    }
+
+    /// The changes that pause the recorded labels, or restore them. One that someone else has changed is left alone.
+    pub(super) fn client_labels(&self, are_paused: bool) -> BTreeMap<String, String> {
+        let (from, to) = if are_paused { ("true", PAUSED_FOR_RESET) } else { (PAUSED_FOR_RESET, "true") };
         let paused = self.status.isolation.iter().flat_map(|isolation| &isolation.paused_labels);
         paused.filter(|label| self.node.label(label) == Some(from)).map(|label| (label.clone(), to.into())).collect()
     }
