@@ -1,8 +1,12 @@
 //! `released/` keeps, for each release, an object of each kind with every field filled, and the words of each enum.
 //! Such objects are in users' clusters, so a released file is never edited.
 
+#[path = "released/lost.rs"]
+mod lost;
+
 use std::{collections::BTreeSet, fs, path::Path};
 
+use lost::lost;
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::{Value, json};
 use sickbay_api::{node_health::*, order::*, policy::*, quarantine::*, readiness::*, validation_request::*, *};
@@ -13,17 +17,6 @@ fn released(name: &str) -> Vec<Value> {
     let found: Vec<_> = files.map(|bytes| serde_json::from_slice(&bytes).unwrap_or_default()).collect();
     assert!(!found.is_empty() && found.iter().all(Value::is_object), "{name}");
     found
-}
-
-/// The places in `old` whose values `new` does not have.
-fn lost(old: &Value, new: &Value, place: &str) -> Vec<String> {
-    match old {
-        Value::Object(fields) => {
-            fields.iter().flat_map(|(name, old)| lost(old, &new[name], &format!("{place}.{name}"))).collect()
-        }
-        Value::Array(items) => (0..items.len()).flat_map(|index| lost(&old[index], &new[index], place)).collect(),
-        _ => (old != new).then(|| place.to_owned()).into_iter().collect(),
-    }
 }
 
 /// Adds each field that `schema` has to `known`, and each that `value` has to `filled`.

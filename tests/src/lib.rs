@@ -11,6 +11,7 @@ pub mod kubelet;
 pub mod machine;
 mod machine_gpu;
 pub mod pki;
+pub mod process;
 pub mod proxy;
 pub mod sandbox;
 pub mod tools;
@@ -21,6 +22,7 @@ use std::{
     time::{Duration, Instant},
 };
 
+pub use json_patch::merge;
 use serde_json::Value;
 use tokio::runtime::Handle;
 
@@ -87,17 +89,4 @@ pub fn binary(name: &str) -> PathBuf {
 pub fn yaml(text: &str) -> Value {
     let options = serde_saphyr::options! { strict_booleans: true };
     serde_saphyr::from_str_with_options(text, options).unwrap_or_else(|error| panic!("{error}"))
-}
-
-/// A JSON merge patch: objects merge, null removes, and anything else replaces.
-pub fn merge(target: &mut Value, patch: &Value) {
-    let (Some(fields), Some(changes)) = (target.as_object_mut(), patch.as_object()) else {
-        return target.clone_from(patch);
-    };
-    for (key, change) in changes {
-        match change {
-            Value::Null => drop(fields.remove(key)),
-            change => merge(fields.entry(key).or_insert(Value::Object(Default::default())), change),
-        }
-    }
 }

@@ -2,6 +2,8 @@
 #![allow(clippy::unwrap_used)]
 
 mod fuzzing;
+#[path = "../../../api/tests/released/lost.rs"]
+mod lost;
 #[path = "../../../fuzz/src/lib.rs"]
 mod properties;
 mod released;

@@ -5,16 +5,7 @@ use std::{fs, path::Path};
 use serde_json::Value;
 use sickbay_agent::store::format::{decode, encode};
 
-/// The places in `old` whose values `new` does not have.
-fn lost(old: &Value, new: &Value, place: &str) -> Vec<String> {
-    match old {
-        Value::Object(fields) => {
-            fields.iter().flat_map(|(name, old)| lost(old, &new[name], &format!("{place}.{name}"))).collect()
-        }
-        Value::Array(items) => (0..items.len()).flat_map(|index| lost(&old[index], &new[index], place)).collect(),
-        _ => (old != new).then(|| place.to_owned()).into_iter().collect(),
-    }
-}
+use crate::lost::lost;
 
 #[test]
 fn every_released_state_is_read_whole_and_the_latest_has_every_field() {

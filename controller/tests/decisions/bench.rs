@@ -3,6 +3,7 @@
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use jiff::Timestamp;
+pub use json_patch::merge;
 use kube::{
     Resource, ResourceExt,
     runtime::watcher::Event::{self, Apply, Delete},
@@ -24,18 +25,6 @@ use sickbay_controller::{
 
 pub fn yaml(text: &str) -> Value {
     serde_saphyr::from_str(text).unwrap()
-}
-
-pub fn merge(target: &mut Value, patch: &Value) {
-    let (Some(fields), Some(changes)) = (target.as_object_mut(), patch.as_object()) else {
-        return target.clone_from(patch);
-    };
-    for (key, change) in changes {
-        match change {
-            Value::Null => drop(fields.remove(key)),
-            change => merge(fields.entry(key).or_insert(json!({})), change),
-        }
-    }
 }
 
 pub struct Bench {

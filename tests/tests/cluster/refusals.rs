@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use sickbay_api::quarantine::{AttemptResult, QuarantineStatus};
+use sickbay_api::quarantine::{AttemptResult, Phase, QuarantineStatus};
 use sickbay_tests::{
     eventually,
     machine::xid,

@@ -1,7 +1,6 @@
 //! A real etcd and API server with as many nodes as is asked for, a watcher of their taints, and the controller.
 
 use std::{
-    fs,
     sync::{Arc, mpsc},
     time::{Duration, Instant},
 };
@@ -19,6 +18,7 @@ use sickbay_controller::fleet::views::NodeView;
 use sickbay_tests::{
     RUNTIME,
     cluster::{Cluster, sickbay},
+    process::{cpu_time, mebibytes},
     sandbox::Process,
     within,
 };
@@ -141,15 +141,11 @@ pub struct Controller {
 
 impl Controller {
     pub fn cpu(&self) -> Duration {
-        let threads = fs::read_dir(format!("/proc/{}/task", self.process.id())).unwrap();
-        let times = threads.filter_map(|thread| fs::read_to_string(thread.ok()?.path().join("schedstat")).ok());
-        Duration::from_nanos(times.map(|text| text.split(' ').next().unwrap().parse::<u64>().unwrap()).sum())
+        cpu_time(self.process.id())
     }
 
     pub fn peak_mebibytes(&self) -> f64 {
-        let status = fs::read_to_string(format!("/proc/{}/status", self.process.id())).unwrap();
-        let line = status.lines().find_map(|line| line.strip_prefix("VmHWM:")).unwrap();
-        line.split_whitespace().next().unwrap().parse::<f64>().unwrap() / 1_024.0
+        mebibytes(self.process.id(), "VmHWM")
     }
 
     /// Until it has not run for longer than it gathers changes for a policy's status.

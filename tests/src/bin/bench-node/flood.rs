@@ -15,14 +15,18 @@ use nix::{
     sys::stat::Mode,
     unistd::mkfifo,
 };
-use sickbay_tests::{cluster::Cluster, eventually, within};
+use sickbay_tests::{
+    cluster::Cluster,
+    eventually,
+    process::{FLAT, cpu_time, mebibytes},
+    within,
+};
 
 use crate::{
     judge,
     lines::{Lines, Template, fatal_lines},
     median,
     node::{self, Node},
-    process::{FLAT, cpu_time, mebibytes},
     show,
 };
 

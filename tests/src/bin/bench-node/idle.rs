@@ -7,12 +7,14 @@ use std::{
     time::{Duration, Instant},
 };
 
-use sickbay_tests::tools::scrape;
+use sickbay_tests::{
+    process::{cpu_time, mebibytes},
+    tools::scrape,
+};
 
 use crate::{
     judge,
     node::{self, Node},
-    process::{cpu_time, mebibytes},
     show,
 };
 

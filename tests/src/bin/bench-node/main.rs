@@ -4,7 +4,6 @@ mod flood;
 mod idle;
 mod lines;
 mod node;
-mod process;
 mod scan;
 
 use std::path::PathBuf;

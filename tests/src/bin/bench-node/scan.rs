@@ -10,14 +10,15 @@ use std::{
 };
 
 use serde_json::Value;
-use sickbay_tests::sandbox::Sandbox;
+use sickbay_tests::{
+    process::{FLAT, childrens_cpu_time, mebibytes},
+    sandbox::Sandbox,
+};
 
 use crate::{
     judge,
     lines::{Lines, Template, fatal_lines},
-    median,
-    process::{FLAT, childrens_cpu_time, mebibytes},
-    show,
+    median, show,
 };
 
 /// A log is one drawn block over and over, with a fatal line between blocks.
