@@ -47,9 +47,11 @@ impl Survey {
         Self::new(SourceState::Unavailable, why)
     }
 
-    /// A part of the look failed. The rest still counts.
+    /// A part of the look failed. The rest still counts, and the first cause is kept.
     pub fn lack(&mut self, why: &str) {
-        (self.state, self.message) = (SourceState::Unavailable, printable(why, MAX_MESSAGE_BYTES));
+        if self.state == SourceState::Available {
+            (self.state, self.message) = (SourceState::Unavailable, printable(why, MAX_MESSAGE_BYTES));
+        }
     }
 
     pub fn find(&mut self, finding: Finding) {

@@ -101,3 +101,20 @@ fn a_remediation_fails_at_once_on_a_refusal_but_not_while_an_earlier_try_may_lan
         node.await_reason(phase, reason);
     }
 }
+
+#[test]
+fn a_release_whose_last_write_is_refused_stays_open_says_so_and_tries_until_it_lands() {
+    let stage = Stage::new();
+    let scenario = stage.scenario("unlifted", "{}");
+    let node = scenario.node("a");
+    let lifts_the_taint =
+        |request: &Request| request.path.contains("/nodes/") && request.body.contains(r#""taints":[]"#);
+    stage.proxy.rule(move |request| if lifts_the_taint(request) { Fate::Refuse(500) } else { Fate::Pass });
+    node.log(&xid(79));
+    node.await_session("the refusal to show", |status| {
+        status.phase == Phase::Releasing && status.conditions.iter().any(|it| it.reason == "NodeWriteFailed")
+    });
+    eventually("another try", || stage.proxy.count(Fate::Refuse(500)) > 1);
+    stage.proxy.heal();
+    node.assert_recovered(1);
+}

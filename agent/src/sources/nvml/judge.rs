@@ -68,7 +68,7 @@ pub fn judge(ending: &Ending, output: &str, waits: &Waits) -> Outcome {
             Step::Opened(Ok(address)) => judge.gpu = Address::parse(&address).map(Address::card),
             // A GPU that has dropped off the bus often gives only "unknown error" here.
             Step::Opened(Err(Failure::Other(why))) => {
-                judge.unavailable(&format!("a GPU cannot be opened: {why}"));
+                judge.survey.lack(&format!("a GPU cannot be opened: {why}"));
                 judge.suspect(REBOOT.condition(GpuLost, LOST, "NVML cannot open a GPU"), &why, waits.second_look);
             }
             Step::Opened(Err(failure)) => judge.fail("a GPU cannot be opened", &failure),
@@ -80,26 +80,18 @@ pub fn judge(ending: &Ending, output: &str, waits: &Waits) -> Outcome {
     }
     match ending {
         Ending::Exited(status) if status.success() => judge.survey.check_everywhere(HUNG),
-        Ending::Exited(status) => judge.unavailable(&format!("the probe crashed ({status})")),
+        Ending::Exited(status) => judge.survey.lack(&format!("the probe crashed ({status})")),
         Ending::TimedOut | Ending::StillStuck => judge.hung(ending),
     }
     if expected == Some(gpus.len()) && judge.survey.state == SourceState::Available {
         [LOST, RESET_REQUIRED, UNPOWERED, INFOROM].into_iter().for_each(|reason| judge.survey.check_everywhere(reason));
     } else {
-        judge.unavailable("the probe did not read every GPU");
+        judge.survey.lack("the probe did not read every GPU");
     }
     Outcome::Answered(judge.survey, gpus)
 }
 
 impl Judge<'_> {
-    /// Keeps the first cause.
-    fn unavailable(&mut self, why: &str) {
-        if self.survey.state == SourceState::Available {
-            let Survey { state, message, .. } = Survey::unavailable(why);
-            (self.survey.state, self.survey.message) = (state, message);
-        }
-    }
-
     fn suspect(&mut self, finding: Finding, evidence: &str, must_last: Duration) {
         self.survey.suspect(finding.at(self.gpu).on(&self.uuid).shown_by(evidence), must_last);
     }
@@ -110,7 +102,7 @@ impl Judge<'_> {
             (_, Some(gpu)) => format!("the probe timed out while reading {gpu}"),
             (_, None) => "the probe timed out".into(),
         };
-        self.unavailable(&evidence);
+        self.survey.lack(&evidence);
         self.suspect(
             REBOOT.condition(Driver, HUNG, "the driver does not answer NVML"),
             &evidence,
@@ -127,12 +119,12 @@ impl Judge<'_> {
             Failure::InsufficientPower => (INSPECT, Driver, UNPOWERED, "the GPU's power cables are not all connected"),
             Failure::VersionMismatch => (REBOOT, Driver, MISMATCH, "the host's NVML does not match the kernel module"),
             Failure::InfoRomCorrupted => (INSPECT_LATER, Driver, INFOROM, "the GPU's record of its errors is corrupt"),
-            Failure::Unsupported => return self.unavailable(&format!("{what}: not supported")),
-            Failure::Unreachable(why) | Failure::Other(why) => return self.unavailable(&format!("{what}: {why}")),
+            Failure::Unsupported => return self.survey.lack(&format!("{what}: not supported")),
+            Failure::Unreachable(why) | Failure::Other(why) => return self.survey.lack(&format!("{what}: {why}")),
         };
         // The GPU works without its infoROM, and so do the other checks.
         if verdict.fatal {
-            self.unavailable(&format!("{what}: {description}"));
+            self.survey.lack(&format!("{what}: {description}"));
         }
         // A package upgrade puts the library in place before the module.
         let must_last = if reason == MISMATCH { self.waits.driver } else { Duration::ZERO };
