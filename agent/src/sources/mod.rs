@@ -13,7 +13,7 @@ use std::{collections::BTreeMap, path::PathBuf, sync::Arc, time::Duration};
 
 use futures::FutureExt;
 use jiff::Timestamp;
-use sickbay_api::{keys::KERNEL_LOG_SOURCE, node_health::SourceState};
+use sickbay_api::{Action, ClearRule, FaultKind, Finding, keys::KERNEL_LOG_SOURCE, node_health::SourceState};
 use tokio::{
     runtime::{Builder, Handle},
     sync::{mpsc, oneshot, watch},
@@ -64,6 +64,16 @@ impl Setup {
             prober: "/proc/self/exe".into(),
             once: false,
             gpu_access: Arc::default(),
+        }
+    }
+
+    /// Only records a logged fault of a device that the probes leave out too: an ignored one, or a virtual function,
+    /// which a pod's reset upsets while the adapter is fine.
+    fn excuse_left_out_device(&self, finding: &mut Finding) {
+        let Some(address) = finding.pci.as_deref().filter(|_| finding.fatal) else { return };
+        let is_virtual = || self.host.path("sys/bus/pci/devices").join(address).join("physfn").is_symlink();
+        if self.config.hardware.ignores(address) || (finding.kind == FaultKind::Nic && is_virtual()) {
+            (finding.fatal, finding.action, finding.clears) = (false, Action::None, ClearRule::Immediately);
         }
     }
 }

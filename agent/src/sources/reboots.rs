@@ -64,7 +64,8 @@ fn ending(setup: &Setup, last_boot: &LastBoot) -> Ending {
 fn last_words(setup: &Setup, last_boot: &LastBoot) -> Vec<Sighting> {
     let mut recogniser = Recogniser::new(setup.config.clone());
     let mut words: Vec<Sighting> = Vec::new();
-    let mut keep = |sighting: Sighting| {
+    let mut keep = |mut sighting: Sighting| {
+        setup.excuse_left_out_device(&mut sighting.finding);
         if let Some(known) = words.iter_mut().find(|known| merge::same_fault(&known.finding, &sighting.finding)) {
             known.count = known.count.saturating_add(sighting.count);
             merge::absorb(&mut known.finding, sighting.finding);

@@ -81,3 +81,13 @@ async fn a_shutdown_by_someone_else_is_clean() {
         assert_eq!(rig.state.last_reboot.unwrap().kind, RebootKind::Clean, "{last}");
     }
 }
+
+#[tokio::test]
+async fn the_last_words_of_an_ignored_device_isolate_nothing() {
+    let mut rig = Rig::new("hardware: {ignore: ['0000:17:00']}");
+    rig.look().await;
+    write_journal(&rig, &[kernel(9, 0, 79)]);
+    rig.reboot();
+    rig.look().await;
+    assert_eq!((rig.xids(), rig.state.last_reboot.unwrap().kind), (Vec::new(), RebootKind::Unclean));
+}

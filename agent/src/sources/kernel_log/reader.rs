@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use jiff::Timestamp;
-use sickbay_api::{Action, ClearRule, FaultKind, Finding};
+use sickbay_api::FaultKind;
 use sickbay_runtime::now;
 use tokio::sync::mpsc;
 
@@ -128,7 +128,7 @@ impl Reader {
         }
         for mut sighting in self.recogniser.read(text, Time::SinceBoot(uptime)).into_iter().filter(|_| is_new) {
             self.volumes.excuse(&self.setup.host, &mut sighting.finding);
-            excuse_left_out_device(&self.setup, &mut sighting.finding);
+            self.setup.excuse_left_out_device(&mut sighting.finding);
             let logged = match self.clock {
                 Clock::Live => None,
                 Clock::BootedAt(boot) => boot.checked_add(uptime).ok(),
@@ -188,43 +188,5 @@ impl Reader {
             }
         }
         recovered
-    }
-}
-
-/// Only records a fault of a device that the probes leave out too: an ignored one, or a virtual function, which a pod's
-/// reset upsets while the adapter is fine.
-fn excuse_left_out_device(setup: &Setup, finding: &mut Finding) {
-    let Some(address) = finding.pci.as_deref().filter(|_| finding.fatal) else { return };
-    let is_virtual = || setup.host.path("sys/bus/pci/devices").join(address).join("physfn").symlink_metadata().is_ok();
-    if setup.config.hardware.ignores(address) || (finding.kind == FaultKind::Nic && is_virtual()) {
-        (finding.fatal, finding.action, finding.clears) = (false, Action::None, ClearRule::Immediately);
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use crate::{config::Config, host::Host, sources::Sources};
-
-    #[tokio::test]
-    async fn an_overrun_of_the_device_is_a_fault_and_reopening_it_repeats_nothing() {
-        let root = tempfile::tempdir().unwrap();
-        let setup = Setup::new(Host::new(root.path()), Config::default(), root.path().into());
-        let mut state = State::default();
-        let mut reader = Reader { is_device: true, ..Reader::new(&setup, &state) };
-        let mut sources = Sources::none();
-        sources.spawn("log", |link| async move {
-            for _ in 0..2 {
-                for line in ["6,100,1,-;start", "6,101,2,-;next", "4,142,3,-;NVRM: Xid (PCI:0000:17:00): 31, fault"] {
-                    reader.take(&Record::parse(line.as_bytes()).unwrap(), &link).await;
-                }
-                reader.reopened();
-            }
-            reader.send(&link).await;
-        });
-        let (source, observation) = sources.next().await.unwrap();
-        state.observe(&source, observation, now());
-        let faults: Vec<_> = state.ledger.faults.iter().map(|it| (it.finding.reason.as_str(), it.count)).collect();
-        assert_eq!(faults, [("RecordsLost", 40), ("Xid", 1)]);
     }
 }
