@@ -55,6 +55,7 @@ rules:
   - apiGroups: [sickbay.dev]
     resources: [nodehealths, quarantines, validationrequests]
     verbs: [list, watch, create, update, patch, delete]
+  - {apiGroups: [sickbay.dev], resources: [quarantines], verbs: [get]}
   - {apiGroups: [sickbay.dev], resources: [healthpolicies, readinessrules], verbs: [list, watch]}
   - apiGroups: [sickbay.dev]
     resources: [healthpolicies/status, quarantines/status, readinessrules/status, validationrequests/status]

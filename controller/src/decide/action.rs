@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use k8s_openapi::api::core::v1::ObjectReference;
+use kube::Resource;
 use serde_json::Value;
 use sickbay_api::{
     HealthPolicy, NodeHealth, Quarantine, ReadinessRule, ValidationRequest,
@@ -135,6 +136,10 @@ impl Call {
 pub fn object_key(verb: &str, object: &ObjectName) -> String {
     let ObjectName { api_version, kind, namespace, name } = object;
     format!("{verb} {api_version} {kind} {}/{name}", namespace.as_deref().unwrap_or_default())
+}
+
+pub fn session_name(name: &str) -> ObjectName {
+    object_name(&Quarantine::api_version(&()), &Quarantine::kind(&()), None, name)
 }
 
 pub fn object_name(api_version: &str, kind: &str, namespace: Option<&str>, name: &str) -> ObjectName {

@@ -82,9 +82,9 @@ impl<'a> World<'a> {
         self.reached(deadline.max(allowance.min(RECONNECTION).after(self.fleet.blind_until)))
     }
 
-    /// Whether an admission by the last leader could still land, and overshoot a limit together with one of ours.
+    /// Whether an admission by the last leader could land, or have landed unseen, and overshoot a limit with one of ours.
     fn is_taking_over(&self) -> bool {
-        !self.fleet.inherited.is_empty() && !self.reached(self.fleet.takeover_ends)
+        !self.fleet.inherited.is_empty()
     }
 
     /// The call's result, making the call first unless it was made a moment ago.

@@ -14,7 +14,7 @@ use sickbay_api::{
 
 use super::{
     DONE, Flow, World, act,
-    action::{Action, Write},
+    action::{Action, Call, Write, session_name},
     assess::{Assessment, Trigger},
     gates, new_nodes, readiness,
     session::{self, Session},
@@ -28,9 +28,13 @@ pub const HISTORY_LENGTH: usize = 20;
 pub fn decide(world: &World, name: &str) -> Flow {
     fence(world, name, |session| {
         // The first write to the Node goes by the record of what is ours, which a write on its way could still change.
-        (world.fleet.inherited.contains(session) && world.is_taking_over())
+        (world.fleet.inherited.contains(session) && !world.reached(world.fleet.takeover_ends))
             || (world.fleet.unseen_sessions.contains_key(session) && is_about_to_taint(world, session))
     })?;
+    // By now one that could not be fenced has all the last leader's writes, but only the server knows what they were.
+    for session in world.fleet.sessions_on(name).filter(|it| world.fleet.inherited.contains(&it.name_any())) {
+        let _ = world.ask(Call::Get(session_name(&session.name_any())))?;
+    }
     let node = world.fleet.nodes.get(name);
     let health = node.and_then(|node| world.fleet.health_of(node));
     if let Some(stale) =

@@ -1,22 +1,25 @@
 //! How each input changes the fleet, and whose decisions it may change.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::ConfigMap;
 use kube::{Resource, ResourceExt};
+use serde_json::Value;
 use sickbay_api::{
     HealthPolicy, NodeHealth, Period, Quarantine, ReadinessRule, ValidationRequest, keys::REQUEST_LABEL,
     node_health::NodeHealthStatus, readiness::EnforcementMode, validation_request::Verdict,
 };
 
 use super::{
-    Fleet, LONGEST_WRITE, Subject, groups, holdings,
+    Fleet, LONGEST_WRITE, Subject,
+    answers::Reply,
+    groups, holdings,
     store::{Change, Update},
     views::{DaemonSetView, JobView, NodeView, PodView},
 };
 use crate::{
-    decide::action::Call,
+    decide::action::{Call, session_name},
     policy::{Policy, rule_problems},
 };
 
@@ -122,6 +125,32 @@ impl Fleet {
             }
         }
         self.expand(affected)
+    }
+
+    pub fn take_answer(
+        &mut self,
+        call: &Call,
+        result: Result<Reply, String>,
+        took: Duration,
+        now: Timestamp,
+    ) -> Vec<Subject> {
+        let mut affected = Affected::default();
+        if let (Call::Get(object), Ok(Reply::Object(found))) = (call, &result)
+            && *object == session_name(&object.name)
+        {
+            // If it has changed, the watch is to say how.
+            let cached = self.sessions.get(&object.name).and_then(|session| session.resource_version());
+            let is_as_cached = |found: &Value| found["metadata"]["resourceVersion"].as_str() == cached.as_deref();
+            affected.queued_sessions = found.as_ref().is_none_or(is_as_cached) && self.ends_takeover(&object.name);
+        }
+        call.outdates().into_iter().for_each(|key| self.answers.forget(&key));
+        self.answers.put(call.key(), result, took, now);
+        self.expand(affected)
+    }
+
+    /// Takes the session as settled. Whether it was the last that was not.
+    fn ends_takeover(&mut self, session: &str) -> bool {
+        self.inherited.remove(session) && self.inherited.is_empty()
     }
 
     fn expand(&mut self, mut affected: Affected) -> Vec<Subject> {
@@ -262,8 +291,7 @@ impl Fleet {
             .iter()
             .chain(&was_unseen)
             .any(|before| holdings(before).iter().zip(now_holds).any(|(held, holds)| *held && !holds));
-        let has_taken_over = self.inherited.remove(&session.name_any()) && self.inherited.is_empty();
-        affected.queued_sessions |= gave_way || has_taken_over;
+        affected.queued_sessions |= self.ends_takeover(&session.name_any()) || gave_way;
         // The controller's own node waits on what the other sessions wait for.
         affected.subjects.extend(self.settings.own_node.clone().map(Subject::Node));
     }

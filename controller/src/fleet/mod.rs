@@ -13,10 +13,9 @@ use std::{
     cmp::Reverse,
     collections::{BTreeMap, BTreeSet, HashMap},
     sync::Arc,
-    time::Duration,
 };
 
-use answers::{Answers, Reply};
+use answers::Answers;
 use census::{Census, Hearing};
 pub use input::Input;
 use jiff::Timestamp;
@@ -30,7 +29,7 @@ use store::{Cached, Store};
 use views::{DaemonSetView, JobView, NodeView, PodView};
 
 use crate::{
-    decide::action::{Action, Call, Write},
+    decide::action::{Action, Write},
     labels::selects,
     policy::{Policy, Problems, UNSELECTED},
 };
@@ -90,7 +89,7 @@ pub struct Fleet {
     pub unseen_sessions: BTreeMap<String, Arc<Quarantine>>,
     pub unseen_requests: BTreeMap<String, Arc<ValidationRequest>>,
 
-    /// Sessions that the last leader may have been admitting, and that have not changed since we took over.
+    /// Sessions that the last leader may have been admitting, and that we have neither seen change nor read afresh.
     pub inherited: BTreeSet<String>,
     /// From then on, none of the last leader's writes can land.
     pub takeover_ends: Timestamp,
@@ -267,11 +266,6 @@ impl Fleet {
     /// A reply that a new list has overtaken counts as lost: the list may have hidden the object's deletion.
     pub fn take_reply(&mut self, reply: Input, receipt: Receipt, now: Timestamp) -> Vec<Subject> {
         if receipt.lists == self.lists { self.apply(reply, now) } else { Vec::new() }
-    }
-
-    pub fn take_answer(&mut self, call: &Call, result: Result<Reply, String>, took: Duration, now: Timestamp) {
-        call.outdates().into_iter().for_each(|key| self.answers.forget(&key));
-        self.answers.put(call.key(), result, took, now);
     }
 
     /// An invalid policy still shields its nodes from policies of lower priority, which may be bolder.

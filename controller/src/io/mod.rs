@@ -196,7 +196,8 @@ impl Controller {
         sent.publicity.publish(&outcome, &self.metrics, &self.notifier);
         self.metrics.count(&outcome);
         if let Some((call, result)) = outcome.answer {
-            self.fleet.take_answer(&call, result, sent.at.elapsed(), now);
+            let affected = self.fleet.take_answer(&call, result, sent.at.elapsed(), now);
+            affected.into_iter().for_each(|subject| self.queue.touch(subject, now));
         }
         outcome.notice.into_iter().for_each(|notice| self.events.add(notice));
         let affected = outcome.input.map(|reply| self.fleet.take_reply(reply.lean(), sent.receipt, now));

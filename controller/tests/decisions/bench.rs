@@ -237,7 +237,7 @@ impl Bench {
     fn call(&mut self, call: &Call) {
         if self.refuses.is_some_and(|start| call.key().starts_with(start)) {
             self.now += self.latency;
-            return self.fleet.take_answer(call, Err("refused".into()), self.latency, self.now);
+            return drop(self.fleet.take_answer(call, Err("refused".into()), self.latency, self.now));
         }
         let mut reply = Reply::Object(None);
         match call {

@@ -80,22 +80,38 @@ fn a_lost_admission_that_is_no_longer_wanted_gives_its_slot_back() {
     assert_eq!([bench.state("a"), bench.state("b")], ["Pending/OptedOut", "Repairing/Reboot"]);
 }
 
+/// A new leader, which has not yet got to the session of `a`.
+fn taking_over() -> Bench {
+    let mut bench = two_applicants(Bench::new("limits: {maxQuarantined: 1}"));
+    list_sessions(&mut bench);
+    while bench.step(&subject("b")) {}
+    assert!(bench.taints("b").is_empty(), "the last leader may have admitted a");
+    bench
+}
+
 #[test]
 fn a_new_leader_admits_nobody_until_the_last_leaders_writes_can_no_longer_land() {
-    for has_waited in [false, true] {
-        let mut bench = two_applicants(Bench::new("limits: {maxQuarantined: 1}"));
-        list_sessions(&mut bench);
+    let mut bench = taking_over();
+    let before = bench.fleet.sessions.get("a-1").unwrap().resource_version();
+    bench.step(&subject("a"));
+    assert_ne!(bench.fleet.sessions.get("a-1").unwrap().resource_version(), before);
+    while bench.step(&subject("b")) {}
+    assert_eq!(bench.state("b"), "Repairing/Reboot");
+}
+
+#[test]
+fn a_new_leader_that_has_waited_out_those_writes_does_not_trust_its_watch_to_have_shown_them() {
+    for has_landed in [false, true] {
+        let mut bench = taking_over();
+        let cached = bench.fleet.sessions.get("a-1").unwrap().resource_version().unwrap();
+        let stored = if has_landed { "1000" } else { &cached };
+        bench.objects.insert("Quarantine".into(), json!({"metadata": {"resourceVersion": stored}}));
+        bench.now += std::time::Duration::from_secs(60);
         while bench.step(&subject("b")) {}
-        assert!(bench.taints("b").is_empty(), "the last leader may have admitted a");
-        if has_waited {
-            bench.now += std::time::Duration::from_secs(60);
-        } else {
-            let before = bench.fleet.sessions.get("a-1").unwrap().resource_version();
-            bench.step(&subject("a"));
-            assert_ne!(bench.fleet.sessions.get("a-1").unwrap().resource_version(), before);
-        }
+        assert!(bench.taints("b").is_empty());
+        bench.step(&subject("a"));
         while bench.step(&subject("b")) {}
-        assert_eq!(bench.state("b"), "Repairing/Reboot");
+        assert_eq!(bench.taints("b").is_empty(), has_landed);
     }
 }
 

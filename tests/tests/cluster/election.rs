@@ -1,9 +1,14 @@
 //! Two controllers and one lease, and the uninstall that takes the same lease.
 
+use std::time::{Duration, Instant};
+
 use kube::ResourceExt;
 use nix::sys::signal::Signal;
 use serde_json::{Value, json};
-use sickbay_api::quarantine::{Outcome, Phase};
+use sickbay_api::{
+    keys::QUARANTINE_TAINT,
+    quarantine::{Outcome, Phase},
+};
 use sickbay_tests::{
     cluster::{Cluster, object, sickbay},
     eventually,
@@ -11,6 +16,7 @@ use sickbay_tests::{
     proxy::Fate,
     sandbox::Process,
     tools::scrape,
+    within,
 };
 
 use crate::{cycle::CORDONING, power::fit_bmc, scenario::*, stage::Stage};
@@ -189,4 +195,24 @@ fn uninstalling_waits_for_the_controller_and_then_strands_nothing() {
     assert!(has_taint(&held.node(), "example.test/theirs"));
     assert_eq!(cluster.get(&pre_puller), None);
     eventually("the test to be stopped", || !testing.test_pods().iter().any(|pod| is_running(pod)));
+}
+
+#[test]
+fn a_session_that_a_new_leader_cannot_write_holds_the_others_back_for_a_minute_and_no_longer() {
+    let mut stage = Stage::new();
+    let scenario = stage.scenario("unfenced", "repair: {steps: [{action: Reboot, needsApproval: true}]}");
+    let (stuck, next) = (scenario.node("a"), scenario.node("b"));
+    stuck.log(&xid(79));
+    stuck.await_reason(Phase::Waiting, "AwaitingApproval");
+    stage.controller = None;
+    stage.proxy.rule(|request| {
+        let is_of_the_stuck = request.is_write() && request.path.contains("/quarantines/unfenced-a-");
+        if is_of_the_stuck { Fate::Refuse(403) } else { Fate::Pass }
+    });
+    let restarted = Instant::now();
+    stage.start_controller(&[]);
+    next.log(&xid(79));
+    let is_tainted = || has_taint(&next.node(), QUARANTINE_TAINT);
+    within(Duration::from_secs(180), Duration::from_millis(500), "the taint", is_tainted);
+    assert!(restarted.elapsed() >= Duration::from_secs(60));
 }

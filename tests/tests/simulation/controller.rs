@@ -99,7 +99,8 @@ impl Controller {
     pub fn finish(&mut self, sent: Sent, outcome: Outcome, now: Timestamp) {
         let own_now = now + self.skew;
         if let Some((call, answer)) = sent.action.as_ref().and_then(call_of).zip(outcome.answer) {
-            self.fleet.take_answer(call, answer, Duration::ZERO, own_now);
+            let affected = self.fleet.take_answer(call, answer, Duration::ZERO, own_now);
+            affected.into_iter().for_each(|subject| self.touch(subject, now));
         }
         let has_news = self.in_flight.remove(&sent.subject).unwrap();
         match outcome.written {

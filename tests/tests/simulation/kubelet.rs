@@ -8,6 +8,7 @@ use k8s_openapi::{
 };
 use kube::{Resource, ResourceExt, api::ObjectMeta};
 use serde::Deserialize;
+use serde_json::json;
 use sickbay_api::keys::REQUEST_LABEL;
 use sickbay_controller::{
     decide::action::Call,
@@ -185,6 +186,9 @@ impl World {
                 self.count("power cycles");
                 self.power_on(index);
                 NOTHING
+            }
+            Call::Get(name) if name.kind == "Quarantine" => {
+                Ok(Reply::Object(self.server.sessions.get(&name.name).map(|session| json!(session.as_ref()))))
             }
             Call::Get(name) => Ok(self.server.objects.get(name)),
             Call::Create(name, object) => self.server.objects.create(name, object),
