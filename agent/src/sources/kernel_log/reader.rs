@@ -190,3 +190,31 @@ impl Reader {
         recovered
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{config::Config, host::Host, sources::Sources};
+
+    #[tokio::test]
+    async fn an_overrun_of_the_device_is_a_fault_and_reopening_it_repeats_nothing() {
+        let root = tempfile::tempdir().unwrap();
+        let setup = Setup::new(Host::new(root.path()), Config::default(), root.path().into());
+        let mut state = State::default();
+        let mut reader = Reader { is_device: true, ..Reader::new(&setup, &state) };
+        let mut sources = Sources::none();
+        sources.spawn("log", |link| async move {
+            for _ in 0..2 {
+                for line in ["6,100,1,-;start", "6,101,2,-;next", "4,142,3,-;NVRM: Xid (PCI:0000:17:00): 31, fault"] {
+                    reader.take(&Record::parse(line.as_bytes()).unwrap(), &link).await;
+                }
+                reader.reopened();
+            }
+            reader.send(&link).await;
+        });
+        let (source, observation) = sources.next().await.unwrap();
+        state.observe(&source, observation, now());
+        let faults: Vec<_> = state.ledger.faults.iter().map(|it| (it.finding.reason.as_str(), it.count)).collect();
+        assert_eq!(faults, [("RecordsLost", 40), ("Xid", 1)]);
+    }
+}
