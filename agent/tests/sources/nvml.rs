@@ -124,6 +124,17 @@ async fn a_fault_stays_while_its_check_cannot_run() {
 }
 
 #[tokio::test]
+async fn an_unreadable_bus_does_not_clear_the_fault_of_a_gpu_that_the_driver_leaves_out() {
+    let mut rig = rig("", ON_HOST);
+    rig.look_after(0).await;
+    rig.write("nvml", "gpus 1");
+    let known = ["Unlisted 0000:1b:00 Reboot!"];
+    assert_eq!(rig.look_after(15).await, known);
+    rig.make_unreadable("sys/bus/pci/devices/0000:1b:00.0/class");
+    assert_eq!(rig.look().await, known);
+}
+
+#[tokio::test]
 async fn a_failed_look_at_the_fabrics_health_does_not_pass_for_an_old_driver() {
     let mut rig = rig("", ON_HOST);
     for settings in ["fabric_health 2", "health_status 999"] {

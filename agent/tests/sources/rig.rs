@@ -59,6 +59,12 @@ impl Rig {
         file.write_all(content.as_bytes()).unwrap();
     }
 
+    /// Permissions would not stop root.
+    pub fn make_unreadable(&self, relative: &str) {
+        fs::remove_file(self.path(relative)).unwrap();
+        fs::create_dir(self.path(relative)).unwrap();
+    }
+
     pub fn link(&self, relative: &str, target: &str) {
         symlink(self.path(target), self.prepared(relative)).unwrap();
     }

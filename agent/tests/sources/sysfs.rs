@@ -26,12 +26,6 @@ fn plug_adapter(rig: &Rig, name: &str, address: &str, state: &str) -> String {
     port
 }
 
-/// Permissions would not stop root.
-fn make_unreadable(rig: &Rig, file: &str) {
-    fs::remove_file(rig.path(file)).unwrap();
-    fs::create_dir(rig.path(file)).unwrap();
-}
-
 #[tokio::test]
 async fn a_gpu_gone_after_a_reboot_is_missed_until_the_change_is_accepted() {
     let (mut rig, _) = with_two_gpus("");
@@ -216,7 +210,7 @@ async fn an_adapter_that_cannot_be_read_neither_gains_nor_loses_a_fault_and_hide
     rig.write(&down, "1: DOWN\n");
     let known = ["PortDown 0000:0b:00.0 Inspect!"];
     assert_eq!(rig.look_after(4).await, known);
-    [&well, &down].iter().for_each(|state| make_unreadable(&rig, state));
+    [&well, &down].iter().for_each(|state| rig.make_unreadable(state));
     assert_eq!(rig.look_after(60).await, known);
     assert_eq!(rig.source("rdma").message, "cannot read the ports of mlx5_0");
     rig.write(&other, "1: DOWN\n");
@@ -233,7 +227,7 @@ async fn a_device_that_cannot_be_read_has_neither_left_nor_recovered() {
     let known = ["NotResponding 0000:17:00 Reboot!"];
     assert_eq!(rig.look_after(1).await, known);
     for file in ["config", "class"] {
-        make_unreadable(&rig, &format!("{gpu}/{file}"));
+        rig.make_unreadable(&format!("{gpu}/{file}"));
         assert_eq!(rig.look_after(60).await, known, "{file}");
     }
     assert_eq!(rig.source("pci").state, Unavailable);
@@ -248,6 +242,9 @@ async fn an_adapter_left_without_a_driver_is_a_fault_after_the_drivers_wait() {
     fs::remove_file(rig.path("sys/bus/pci/devices/0000:0a:00.0/driver")).unwrap();
     assert_eq!(rig.look_after(14).await, NOTHING);
     assert_eq!(rig.look_after(1).await, ["PortDown 0000:0a:00.0 Reboot!"]);
+    fs::create_dir(rig.path("sys/class/infiniband")).unwrap();
+    rig.make_unreadable("sys/bus/pci/devices/0000:0a:00.0/class");
+    assert_eq!(rig.look().await, ["PortDown 0000:0a:00.0 Reboot!"], "an unreadable bus shows no driver's return");
 }
 
 #[tokio::test]

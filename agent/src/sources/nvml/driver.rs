@@ -36,7 +36,7 @@ pub enum Driver {
 pub fn find(host: &Host, configured: Option<&Path>) -> Driver {
     // Initialising NVML would load the module, perhaps in the middle of an upgrade.
     if text(host.path("sys/module/nvidia/initstate")).is_none_or(|state| state != "live") {
-        return if own_cards(host).next().is_some() {
+        return if own_cards(host).is_some_and(|cards| !cards.is_empty()) {
             Driver::Expected("the NVIDIA kernel module is not loaded")
         } else {
             Driver::NotNeeded("the host has no NVIDIA GPU for its own use".into())
@@ -61,11 +61,9 @@ pub fn is_announced(host: &Host, library: &Path) -> bool {
     !library.starts_with(host.path(OPERATOR_ROOT)) || marker.exists() || !marker.parent().is_some_and(Path::exists)
 }
 
-/// The NVIDIA GPUs that are not left to guests.
-pub fn own_cards(host: &Host) -> impl Iterator<Item = Address> {
+/// The NVIDIA GPUs that are not left to guests, if the bus can be read.
+pub fn own_cards(host: &Host) -> Option<Vec<Address>> {
     let for_a_guest = |function: &pci::Function| function.driver().is_some_and(|driver| driver.contains("vfio"));
-    let functions = pci::functions(host).into_iter().flatten();
-    functions
-        .filter(move |it| it.kind == GPU && it.vendor == pci::NVIDIA && !for_a_guest(it))
-        .map(|it| it.address.card())
+    let is_own = |it: &&pci::Function| it.kind == GPU && it.vendor == pci::NVIDIA && !for_a_guest(it);
+    Some(pci::functions(host).ok()?.iter().filter(is_own).map(|it| it.address.card()).collect())
 }

@@ -120,10 +120,9 @@ impl Probe for Nvml {
                 if driver::is_announced(&self.setup.host, &library) {
                     self.waiting_since = None;
                 }
-                let unlisted = (survey.state == SourceState::Available).then(|| {
-                    let is_unlisted = |card: &_| gpus.iter().all(|gpu| gpu.address.card() != *card);
-                    driver::own_cards(&self.setup.host).filter(is_unlisted).collect()
-                });
+                let is_unlisted = |card: &_| gpus.iter().all(|gpu| gpu.address.card() != *card);
+                let cards = driver::own_cards(&self.setup.host).filter(|_| survey.state == SourceState::Available);
+                let unlisted = cards.map(|cards| cards.into_iter().filter(is_unlisted).collect());
                 let look = Gpus { read: gpus, unlisted, links_wait: waits.fabric, driver_wait: waits.driver };
                 Observation::Gpus(look, survey)
             }

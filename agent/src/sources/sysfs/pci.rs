@@ -22,7 +22,7 @@ use crate::{
     verdict::*,
 };
 
-const DEVICES: &str = "sys/bus/pci/devices";
+pub const DEVICES: &str = "sys/bus/pci/devices";
 pub const NVIDIA: &str = "10de";
 const AMD: &str = "1002";
 const MELLANOX: &str = "15b3";

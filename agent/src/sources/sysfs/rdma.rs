@@ -68,7 +68,12 @@ impl Rdma {
 impl Reader for Rdma {
     fn read(&mut self) -> Observation {
         let directory = self.setup.host.path("sys/class/infiniband");
-        let nics: Vec<_> = pci::functions(&self.setup.host).into_iter().flatten().filter(|it| it.kind == NIC).collect();
+        let nics: Vec<_> = match pci::functions(&self.setup.host) {
+            Err(error) if error.kind() != ErrorKind::NotFound => {
+                return unreadable(&self.setup.host.path(pci::DEVICES), &error);
+            }
+            functions => functions.into_iter().flatten().filter(|it| it.kind == NIC).collect(),
+        };
         let (adapters, mut survey) = match list(&directory) {
             Ok(adapters) => (adapters, Survey::available()),
             // Ports that used to work are still to be missed.
