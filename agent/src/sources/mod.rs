@@ -71,7 +71,8 @@ impl Setup {
     /// which a pod's reset upsets while the adapter is fine.
     fn excuse_left_out_device(&self, finding: &mut Finding) {
         let Some(address) = finding.pci.as_deref().filter(|_| finding.fatal) else { return };
-        let is_virtual = || self.host.path("sys/bus/pci/devices").join(address).join("physfn").is_symlink();
+        let is_virtual =
+            || self.host.path("sys/bus/pci/devices").join(address).join("physfn").symlink_metadata().is_ok();
         if self.config.hardware.ignores(address) || (finding.kind == FaultKind::Nic && is_virtual()) {
             (finding.fatal, finding.action, finding.clears) = (false, Action::None, ClearRule::Immediately);
         }
