@@ -121,8 +121,8 @@ impl Probe for Nvml {
                     self.waiting_since = None;
                 }
                 let is_unlisted = |card: &_| gpus.iter().all(|gpu| gpu.address.card() != *card);
-                let cards = driver::own_cards(&self.setup.host).filter(|_| survey.state == SourceState::Available);
-                let unlisted = cards.map(|cards| cards.into_iter().filter(is_unlisted).collect());
+                let cards = (survey.state == SourceState::Available).then(|| driver::own_cards(&self.setup.host));
+                let unlisted = cards.flatten().map(|cards| cards.into_iter().filter(is_unlisted).collect());
                 let look = Gpus { read: gpus, unlisted, links_wait: waits.fabric, driver_wait: waits.driver };
                 Observation::Gpus(look, survey)
             }
