@@ -112,6 +112,7 @@ fn a_new_leader_that_has_waited_out_those_writes_does_not_trust_its_watch_to_hav
         bench.step(&subject("a"));
         while bench.step(&subject("b")) {}
         assert_eq!(bench.taints("b").is_empty(), has_landed);
+        assert_eq!(bench.state("b") == "Repairing/Reboot", !has_landed);
     }
 }
 
