@@ -4,6 +4,6 @@
 mod fuzzing;
 #[path = "../../../api/tests/released/lost.rs"]
 mod lost;
-#[path = "../../../fuzz/src/lib.rs"]
+#[path = "../../../tests/fuzz/src/lib.rs"]
 mod properties;
 mod released;

@@ -1,0 +1,42 @@
+//! The alert rules, and the runbook that they link to.
+
+use std::{fs, path::Path};
+
+use serde_json::Value;
+use sickbay_tests::{read, repository, tools::prometheus_program, yaml};
+
+fn rules() -> Vec<Value> {
+    yaml(&read("deploy/alerts.yaml"))["groups"][0]["rules"].as_array().unwrap().clone()
+}
+
+#[test]
+fn promtool_passes_a_test_of_every_alert() {
+    let tests = "tests/shipped_files/alerts-test.yaml";
+    let run = prometheus_program("promtool").args(["test", "rules"]).arg(repository().join(tests)).output().unwrap();
+    assert!(run.status.success(), "{}", String::from_utf8_lossy(&[run.stdout, run.stderr].concat()));
+    for rule in rules() {
+        assert!(read(tests).contains(&format!("alertname: {}\n", rule["alert"].as_str().unwrap())), "{rule}");
+    }
+}
+
+fn sources(directory: &Path) -> String {
+    let entries = fs::read_dir(directory).unwrap().map(|entry| entry.unwrap().path());
+    entries.map(|path| if path.is_dir() { sources(&path) } else { fs::read_to_string(path).unwrap() }).collect()
+}
+
+#[test]
+fn the_runbook_has_every_alert_and_every_reason_to_hold_a_node() {
+    let runbook = read("docs/runbook.md").to_lowercase();
+    let has =
+        |anchor: &str| runbook.contains(&format!("### {anchor}\n")) || runbook.contains(&format!("id=\"{anchor}\""));
+    let links = rules().into_iter().map(|rule| rule["annotations"]["runbook_url"].as_str().unwrap().to_string());
+    let mut anchors: Vec<_> =
+        links.filter(|it| !it.contains("{{")).map(|it| it.replace("docs/runbook.md#", "")).collect();
+    let code: String = sources(&repository().join("controller/src/decide")).split_whitespace().collect();
+    for call in ["hold(\"", "park(\"", "blocked(\"", "unclean(\"", "fail_validation(\"", "Blocker{reason:\""] {
+        anchors.extend(code.split(call).skip(1).map(|rest| rest.split('"').next().unwrap().to_lowercase()));
+    }
+    assert!(anchors.len() > 30, "the reasons were not found in the code");
+    anchors.retain(|anchor| !has(anchor));
+    assert!(anchors.is_empty(), "docs/runbook.md lacks {anchors:?}");
+}

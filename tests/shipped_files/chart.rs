@@ -1,0 +1,107 @@
+//! What the chart renders.
+
+use std::{fs, process::Command};
+
+use serde_json::Value;
+use sickbay_api::keys::{OWN_POD_LABEL, QUARANTINE_TAINT};
+use sickbay_tests::{
+    repository,
+    tools::{output, pod_of, render},
+    yaml,
+};
+
+fn column(list: &Value, pointer: &str) -> Vec<String> {
+    list.as_array().unwrap().iter().filter_map(|item| Some(item.pointer(pointer)?.as_str()?.into())).collect()
+}
+
+#[test]
+fn the_agent_gets_only_what_its_features_need() {
+    let least = pod_of("DaemonSet", "agent: {reboot: false, nvml: false, journal: false}");
+    let paths = column(&least["spec"]["volumes"], "/hostPath/path");
+    assert_eq!(paths, ["/var/lib/sickbay", "/run/sickbay", "/dev/kmsg", "/proc", "/sys"]);
+    assert_eq!(least["spec"].get("hostPID"), None);
+    assert!(!least["spec"]["containers"][0]["args"].to_string().contains("reboot"));
+    assert_eq!(least["metadata"]["labels"][OWN_POD_LABEL.0], OWN_POD_LABEL.1);
+
+    let objects =
+        render("agent: {nvml: false, config: {nvml: {interval: 5m}, xids: {'63': {action: Reboot}}}}").unwrap();
+    let file = objects.iter().find_map(|it| it["data"]["agent.yaml"].as_str()).unwrap();
+    let config = sickbay_agent::config::Config::parse(file).unwrap();
+    assert_eq!(
+        (config.nvml.enabled, config.nvml.interval.as_secs(), config.xids.contains_key(&63)),
+        (false, 300, true)
+    );
+}
+
+#[test]
+fn the_programs_accept_the_arguments_that_the_chart_gives_them() {
+    let objects = render("agent: {gpuReset: true}").unwrap();
+    let places = ["/spec/template/spec/containers/0", "/spec/jobTemplate/spec/template/spec/containers/0"];
+    let containers: Vec<_> =
+        objects.iter().filter_map(|it| places.iter().find_map(|place| it.pointer(place))).collect();
+    assert_eq!(containers.len(), 3);
+    for container in containers {
+        let help = output(Command::new(sickbay_tests::binary(container["command"][0].as_str().unwrap())).arg("--help"));
+        for argument in column(&container["args"], "") {
+            let flag = argument.split('=').next().unwrap();
+            assert!(help.split_whitespace().any(|word| word == flag), "{flag} is not in\n{help}");
+        }
+    }
+}
+
+#[test]
+fn the_controller_tolerates_the_policys_own_taints() {
+    let values = "policy: {spec: {
+        ruleSets: [{name: a, taint: {key: example.test/a}}, {name: b}],
+        validation: {schedulingGate: {taints: [{key: example.test/gate}]}}}}";
+    let keys = column(&pod_of("Deployment", values)["spec"]["tolerations"], "/key");
+    assert_eq!(keys, [QUARANTINE_TAINT, "example.test/a", "example.test/gate"]);
+}
+
+#[test]
+fn each_program_takes_further_variables() {
+    let values = "{controller: {env: [{name: HTTPS_PROXY, value: a}]}, agent: {env: [{name: RUST_LOG, value: b}]}}";
+    let last = |kind| column(&pod_of(kind, values)["spec"]["containers"][0]["env"], "/name").pop().unwrap();
+    assert_eq!(["Deployment", "DaemonSet"].map(last), ["HTTPS_PROXY", "RUST_LOG"]);
+}
+
+#[test]
+fn a_bad_value_is_named() {
+    for (values, named) in [
+        ("policy: {spec: {mode: repair}}", "mode"),
+        ("agent: {rebot: false}", "rebot"),
+        ("agent: {reboot: 'false'}", "reboot"),
+        ("agent: {stateDirectory: state}", "stateDirectory"),
+        ("agent: {gpuReset: true, nvml: false}", "needs agent.nvml"),
+    ] {
+        let refusal = render(values).unwrap_err();
+        assert!(refusal.contains(named), "{refusal}");
+    }
+}
+
+#[test]
+fn the_pod_monitor_selects_both_programs() {
+    let objects = render("monitoring: {podMonitor: true}").unwrap();
+    let monitor = &objects.iter().find(|it| it["kind"] == "PodMonitor").unwrap()["spec"];
+    let selector = &monitor["selector"]["matchExpressions"][0];
+    for pod in ["DaemonSet", "Deployment"].map(|kind| pod_of(kind, "{}")) {
+        assert!(
+            selector["values"]
+                .as_array()
+                .unwrap()
+                .contains(&pod["metadata"]["labels"][selector["key"].as_str().unwrap()])
+        );
+        assert_eq!(pod["spec"]["containers"][0]["ports"][0]["name"], monitor["podMetricsEndpoints"][0]["port"]);
+    }
+}
+
+#[test]
+fn the_alerts_and_the_dashboard_are_the_shipped_files() {
+    let runbook = "https://wiki.example.test/run?a=1&b=2";
+    let objects = render(&format!("monitoring: {{alerts: true, dashboard: true, runbook: '{runbook}'}}")).unwrap();
+    let shipped = |name: &str| fs::read_to_string(repository().join("deploy").join(name)).unwrap();
+    let rule = objects.iter().find(|it| it["kind"] == "PrometheusRule").unwrap();
+    assert_eq!(rule["spec"], yaml(&shipped("alerts.yaml").replace("docs/runbook.md", runbook)));
+    let dashboard = objects.iter().find(|it| it["metadata"]["labels"]["grafana_dashboard"] == "1").unwrap();
+    assert_eq!(dashboard["data"]["sickbay.json"], shipped("dashboard.json"));
+}
