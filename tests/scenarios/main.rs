@@ -29,5 +29,6 @@ mod readiness;
 mod refusals;
 mod state_directory;
 mod support;
+mod upgrade;
 mod validation;
 mod watches;

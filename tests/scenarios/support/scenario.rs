@@ -59,14 +59,16 @@ impl Scenario {
 
     /// Each with a suffix to its name, and extra labels.
     pub fn nodes(&self, wanted: &[(&str, Value)]) -> Vec<TestNode> {
-        let start = |(suffix, extra): &(&str, Value)| {
-            let mut labels = json!({"scenario": self.name, "place": sickbay_tests::pki::random_token()});
-            merge(&mut labels, extra);
-            TestNode { machine: Machine::start(&self.cluster, &format!("{}-{suffix}", self.name), &labels), labels }
-        };
-        let nodes: Vec<_> = wanted.iter().map(start).collect();
+        let nodes: Vec<_> = wanted.iter().map(|(suffix, extra)| self.start_node(suffix, extra)).collect();
         nodes.iter().for_each(|node| node.await_service());
         nodes
+    }
+
+    /// Does not wait for the node to be in service, which takes a running controller.
+    pub fn start_node(&self, suffix: &str, extra_labels: &Value) -> TestNode {
+        let mut labels = json!({"scenario": self.name, "place": sickbay_tests::pki::random_token()});
+        merge(&mut labels, extra_labels);
+        TestNode { machine: Machine::start(&self.cluster, &format!("{}-{suffix}", self.name), &labels), labels }
     }
 
     pub fn edit_policy(&self, changes: &str) {
