@@ -1,11 +1,11 @@
 //! What the chart renders.
 
-use std::{fs, process::Command};
+use std::process::Command;
 
 use serde_json::Value;
 use sickbay_api::keys::{OWN_POD_LABEL, QUARANTINE_TAINT};
 use sickbay_tests::{
-    repository,
+    read,
     tools::{output, pod_of, render},
     yaml,
 };
@@ -96,12 +96,25 @@ fn the_pod_monitor_selects_both_programs() {
 }
 
 #[test]
-fn the_alerts_and_the_dashboard_are_the_shipped_files() {
+fn the_alerts_and_the_dashboard_come_whole_when_asked_for_and_the_alerts_link_to_the_sites_runbook() {
+    let rule_in = |objects: &[Value]| objects.iter().find(|it| it["kind"] == "PrometheusRule").cloned();
+    let dashboard_in =
+        |objects: &[Value]| objects.iter().find(|it| it["metadata"]["labels"]["grafana_dashboard"] == "1").cloned();
+    let plain = render("{}").unwrap();
+    assert_eq!((rule_in(&plain), dashboard_in(&plain)), (None, None));
+
     let runbook = "https://wiki.example.test/run?a=1&b=2";
     let objects = render(&format!("monitoring: {{alerts: true, dashboard: true, runbook: '{runbook}'}}")).unwrap();
-    let shipped = |name: &str| fs::read_to_string(repository().join("deploy").join(name)).unwrap();
-    let rule = objects.iter().find(|it| it["kind"] == "PrometheusRule").unwrap();
-    assert_eq!(rule["spec"], yaml(&shipped("alerts.yaml").replace("docs/runbook.md", runbook)));
-    let dashboard = objects.iter().find(|it| it["metadata"]["labels"]["grafana_dashboard"] == "1").unwrap();
-    assert_eq!(dashboard["data"]["sickbay.json"], shipped("dashboard.json"));
+    let alerts = rule_in(&objects).unwrap()["spec"].take();
+    assert_eq!(alerts, yaml(&read("deploy/alerts.yaml").replace("docs/runbook.md", runbook)));
+    let rules = &alerts["groups"][0]["rules"];
+    let links = column(rules, "/annotations/runbook_url");
+    assert_eq!(links.len(), rules.as_array().unwrap().len());
+    assert!(links.iter().all(|link| link.starts_with(&format!("{runbook}#"))), "{links:?}");
+
+    let dashboard = dashboard_in(&objects).unwrap();
+    let text = dashboard["data"]["sickbay.json"].as_str().unwrap();
+    assert_eq!(text, read("deploy/dashboard.json"));
+    let panels = serde_json::from_str::<Value>(text).unwrap()["panels"].take();
+    assert!(!column(&panels, "/targets/0/expr").is_empty(), "{text}");
 }
