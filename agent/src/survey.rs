@@ -6,8 +6,6 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use sickbay_api::{Finding, node_health::SourceState, text::printable};
 
-use crate::ledger::merge::same_fault;
-
 const MAX_MESSAGE_BYTES: usize = 300;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -87,7 +85,7 @@ pub fn weigh(
     let earlier = std::mem::take(suspicions);
     let (mut confirmed, mut undecided) = (Vec::new(), Vec::new());
     for (finding, must_last) in found {
-        let known = earlier.iter().find(|suspicion| same_fault(&suspicion.finding, &finding));
+        let known = earlier.iter().find(|suspicion| suspicion.finding.is_same_fault(&finding));
         // A clock that was set back must not stretch the wait.
         let since = known.map_or(now, |suspicion| suspicion.since.min(now));
         if !must_last.is_zero() {

@@ -34,7 +34,7 @@ open_enum! { open,
         RestartApp,
         ResetGpu,
         Reboot,
-        /// A person must look: cabling, firmware or software. No reset mends it.
+        /// A person must look: cabling, firmware or software. No reset fixes it.
         Inspect,
         /// A part must be replaced.
         Replace,
@@ -86,12 +86,36 @@ pub struct Finding {
     pub evidence: Vec<String>,
 }
 
+impl Finding {
+    /// Whether both describe one fault: the same kind, code and reason, on the same device.
+    ///
+    /// Where there is a PCI address, it alone identifies the device. A GPU's first fault is often logged before its
+    /// UUID is known, and the fault must not count as a different one once `device` is filled in.
+    pub fn is_same_fault(&self, other: &Finding) -> bool {
+        (self.kind, self.code, &self.reason, &self.pci) == (other.kind, other.code, &other.reason, &other.pci)
+            && (self.pci.is_some() || self.device == other.device)
+    }
+
+    /// A short name that is the same on every node and device: "Xid 79", "SXid 12" or "nic PortDown".
+    pub fn cause(&self) -> String {
+        self.xid_name().unwrap_or_else(|| format!("{} {}", self.kind, self.reason))
+    }
+
+    /// "Xid 79" or "SXid 12". A fault of another kind has no such name, even if it has a code.
+    pub fn xid_name(&self) -> Option<String> {
+        match (self.kind, self.code?) {
+            (FaultKind::Xid, code) => Some(format!("Xid {code}")),
+            (FaultKind::Sxid, code) => Some(format!("SXid {code}")),
+            _ => None,
+        }
+    }
+}
+
 impl fmt::Display for Finding {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match (self.kind, self.code) {
-            (FaultKind::Xid, Some(code)) => write!(out, "Xid {code}")?,
-            (FaultKind::Sxid, Some(code)) => write!(out, "SXid {code}")?,
-            (kind, _) => write!(out, "{kind} fault")?,
+        match self.xid_name() {
+            Some(name) => out.write_str(&name)?,
+            None => write!(out, "{} fault", self.kind)?,
         }
         if let Some(place) = self.pci.as_ref().or(self.device.as_ref()) {
             write!(out, " on {place}")?;
@@ -134,6 +158,55 @@ impl Fault {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    fn finding(kind: FaultKind, code: Option<u32>, pci: Option<&str>, device: Option<&str>) -> Finding {
+        Finding {
+            kind,
+            code,
+            reason: "Broken".into(),
+            pci: pci.map(Into::into),
+            device: device.map(Into::into),
+            fatal: true,
+            action: Action::Reboot,
+            clears: ClearRule::Reboot,
+            description: String::new(),
+            evidence: Vec::new(),
+        }
+    }
+
+    #[test]
+    fn the_address_identifies_a_device_and_its_name_does_only_without_one() {
+        let on = |pci, device| finding(FaultKind::Xid, Some(79), pci, device);
+        let (here, there) = (Some("0000:3b:00"), Some("0000:5e:00"));
+        for (one, other, is_same) in [
+            (on(here, None), on(here, Some("GPU-a")), true),
+            (on(here, Some("GPU-a")), on(here, Some("GPU-b")), true),
+            (on(here, Some("GPU-a")), on(there, Some("GPU-a")), false),
+            (on(here, Some("GPU-a")), on(None, Some("GPU-a")), false),
+            (on(None, Some("nvme0")), on(None, Some("nvme0")), true),
+            (on(None, Some("nvme0")), on(None, Some("nvme1")), false),
+        ] {
+            assert_eq!((one.is_same_fault(&other), other.is_same_fault(&one)), (is_same, is_same), "{one}, {other}");
+        }
+    }
+
+    #[test]
+    fn another_kind_code_or_reason_is_another_fault_but_another_verdict_is_not() {
+        let xid = || finding(FaultKind::Xid, Some(79), Some("0000:3b:00"), None);
+        assert!(xid().is_same_fault(&Finding { fatal: false, action: Action::None, ..xid() }));
+        assert!(!xid().is_same_fault(&Finding { kind: FaultKind::Sxid, ..xid() }));
+        assert!(!xid().is_same_fault(&Finding { code: Some(48), ..xid() }));
+        assert!(!xid().is_same_fault(&Finding { reason: "Other".into(), ..xid() }));
+    }
+
+    #[test]
+    fn only_xids_and_sxids_are_named_by_their_code() {
+        let cause = |kind, code| finding(kind, code, None, None).cause();
+        assert_eq!(cause(FaultKind::Xid, Some(79)), "Xid 79");
+        assert_eq!(cause(FaultKind::Sxid, Some(12)), "SXid 12");
+        assert_eq!(cause(FaultKind::Xid, None), "xid Broken");
+        assert_eq!(cause(FaultKind::Amdgpu, Some(79)), "amdgpu Broken");
+    }
 
     #[test]
     fn a_finding_from_a_later_release_still_reads() {

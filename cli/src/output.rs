@@ -5,7 +5,7 @@ use std::{cmp::Reverse, process::ExitCode};
 use anyhow::Context;
 use serde_json::json;
 use sickbay_agent::saved::Row;
-use sickbay_api::{Action, FaultKind, node_health::Source};
+use sickbay_api::{Action, node_health::Source};
 
 use crate::screen::{Layout, Screen, Tone};
 
@@ -94,11 +94,7 @@ impl Report {
 }
 
 fn cells(Row { finding, count, sources, line, .. }: &Row) -> [String; 7] {
-    let name = match (finding.kind, finding.code) {
-        (FaultKind::Sxid, Some(code)) => format!("SXid {code}"),
-        (_, Some(code)) => format!("Xid {code}"),
-        (kind, None) => kind.to_string(),
-    };
+    let name = finding.xid_name().unwrap_or_else(|| finding.kind.to_string());
     let first = sources.first().map_or("", |source| source.rsplit('/').next().unwrap_or(source));
     let place = match (first, line) {
         ("standard input", Some(line)) => format!("line {line}"),

@@ -164,7 +164,11 @@ impl Recogniser {
     }
 
     fn overridden(&self, finding: Finding) -> Finding {
-        let table = if finding.kind == FaultKind::Sxid { &self.config.sxids } else { &self.config.xids };
+        let table = match finding.kind {
+            FaultKind::Xid => &self.config.xids,
+            FaultKind::Sxid => &self.config.sxids,
+            _ => return finding,
+        };
         let Some(rule) = finding.code.and_then(|code| table.get(&code)) else { return finding };
         let description = rule.description.as_ref().unwrap_or(&finding.description);
         let judged = rule.verdict.event(finding.kind, &finding.reason, description);

@@ -1,14 +1,8 @@
-//! When two findings are one fault, and what that fault then says.
+//! Merging a new finding into an earlier one of the same fault.
 
 use sickbay_api::Finding;
 
 const MAX_EVIDENCE_LINES: usize = 4;
-
-pub fn same_fault(known: &Finding, new: &Finding) -> bool {
-    // An address is enough, because a GPU's UUID may become known only after its first fault.
-    (known.kind, known.code, &known.reason, &known.pci) == (new.kind, new.code, &new.reason, &new.pci)
-        && (known.pci.is_some() || known.device == new.device)
-}
 
 /// Folds `new` into `known`, where the strongest verdict wins. Returns whether the verdict got stronger.
 pub fn absorb(known: &mut Finding, new: Finding) -> bool {

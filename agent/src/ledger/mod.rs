@@ -43,7 +43,7 @@ impl Ledger {
         let Sighting { finding, count } = seen.into();
         let sequence = self.next_sequence();
         let same = |fault: &&mut Fault| {
-            merge::same_fault(&fault.finding, &finding) && fault.boot_id == boot_id && fault.source == source
+            fault.finding.is_same_fault(&finding) && fault.boot_id == boot_id && fault.source == source
         };
         // A fatal fault that has cleared stays as it was, and is not revived by a lesser one.
         let is_over = |fault: &&mut Fault| fault.finding.fatal && !fault.is_active() && !finding.fatal;
@@ -158,7 +158,7 @@ impl Ledger {
         let is_published = |own: &Fault| {
             let stamp = |fault: &Fault| (fault.sequence, fault.count, fault.last_seen);
             report.faults.iter().any(|it| {
-                stamp(it) == stamp(own) && it.boot_id == own.boot_id && merge::same_fault(&it.finding, &own.finding)
+                stamp(it) == stamp(own) && it.boot_id == own.boot_id && it.finding.is_same_fault(&own.finding)
             })
         };
         let is_covered = |own: &&Fault| own.sequence > self.acknowledged && own.sequence <= report.last_sequence;
@@ -169,7 +169,7 @@ impl Ledger {
 
     /// Adds a fault from a lost ledger's successor, unless it is only the published one read again.
     fn carry_over(&mut self, mut fault: Fault) {
-        let same = |known: &Fault| known.boot_id == fault.boot_id && merge::same_fault(&known.finding, &fault.finding);
+        let same = |known: &Fault| known.boot_id == fault.boot_id && known.finding.is_same_fault(&fault.finding);
         if let Some(index) = self.faults.iter().position(same) {
             let known = &self.faults[index];
             // Either sign is enough: the ring buffer may have lost early lines, and the count is then too low.

@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use sickbay_api::{ClearRule, Fault, Finding};
 
-use super::{Ledger, Urgency, merge};
+use super::{Ledger, Urgency};
 use crate::survey::Check;
 
 /// So that one probe cannot fill the ledger, and its findings push each other out at every look.
@@ -26,7 +26,7 @@ impl Ledger {
         for fault in self.faults.iter_mut().filter(|fault| is_open(fault)) {
             let known = &fault.finding;
             // A fatal fault that has eased into a lesser one is over.
-            let persists = |found: &Finding| merge::same_fault(known, found) && found.fatal >= known.fatal;
+            let persists = |found: &Finding| known.is_same_fault(found) && found.fatal >= known.fatal;
             if checked.iter().any(|check| check.covers(known)) && !confirmed.iter().chain(undecided).any(persists) {
                 fault.cleared_at = Some(now);
                 urgency = Urgency::Urgent;
@@ -35,7 +35,7 @@ impl Ledger {
         confirmed.sort_by_key(|finding| !finding.fatal);
         for finding in confirmed {
             let same = |fault: &&Fault| {
-                fault.source == source && fault.boot_id == boot_id && merge::same_fault(&fault.finding, &finding)
+                fault.source == source && fault.boot_id == boot_id && fault.finding.is_same_fault(&finding)
             };
             let known = self.faults.iter().rfind(same);
             let is_news = match known.filter(|fault| fault.is_active()) {

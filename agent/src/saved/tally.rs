@@ -75,7 +75,7 @@ impl Tally {
     }
 
     pub(super) fn add(&mut self, Sighting { finding, count }: Sighting, place: &Place) {
-        if let Some(known) = self.rows.iter_mut().rev().find(|row| merge::same_fault(&row.finding, &finding)) {
+        if let Some(known) = self.rows.iter_mut().rev().find(|row| row.finding.is_same_fault(&finding)) {
             merge::absorb(&mut known.finding, finding);
             known.count = known.count.saturating_add(count);
             // As in the agent, lines within one second are one occurrence.

@@ -66,7 +66,7 @@ fn last_words(setup: &Setup, last_boot: &LastBoot) -> Vec<Sighting> {
     let mut words: Vec<Sighting> = Vec::new();
     let mut keep = |mut sighting: Sighting| {
         setup.excuse_left_out_device(&mut sighting.finding);
-        if let Some(known) = words.iter_mut().find(|known| merge::same_fault(&known.finding, &sighting.finding)) {
+        if let Some(known) = words.iter_mut().find(|known| known.finding.is_same_fault(&sighting.finding)) {
             known.count = known.count.saturating_add(sighting.count);
             merge::absorb(&mut known.finding, sighting.finding);
         } else if sighting.finding.fatal && words.len() < MAX_LAST_WORDS {

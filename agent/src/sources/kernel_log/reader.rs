@@ -141,7 +141,7 @@ impl Reader {
     /// Folds the lines of one occurrence into one sighting, so that a flood takes little room while the daemon is busy.
     fn add(&mut self, sighting: Sighting, at: Timestamp) {
         let mut recent = self.sightings.iter_mut().rev().take(MAX_FAULTS);
-        match recent.find(|(known, _)| merge::same_fault(&known.finding, &sighting.finding)) {
+        match recent.find(|(known, _)| known.finding.is_same_fault(&sighting.finding)) {
             Some((known, since)) if at < OCCURRENCE_GAP.after(*since) => {
                 known.count = known.count.saturating_add(sighting.count);
                 merge::absorb(&mut known.finding, sighting.finding);
