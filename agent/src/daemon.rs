@@ -11,16 +11,15 @@ use sickbay_api::{
     NodeHealth,
     order::{Order, OrderProgress, OrderState},
 };
+use sickbay_detect::{Observation, Round, Setup, Sources, Urgency};
 use sickbay_runtime::{REQUEST_TIMEOUT, backoff, endpoints::Readiness, now, watch::watch_one};
 
 use crate::{
     actions::{Actions, Effect},
     hooks::{self, Call, Schedule},
-    ledger::Urgency,
     metrics::Metrics,
     order::{self, Claim, Next},
     report,
-    sources::{Observation, Round, Setup, Sources},
     state::State,
     store::Store,
     supervisor,
@@ -50,7 +49,7 @@ impl Agent {
         // A real reboot ends the process. A simulated host may change its boot ID under a running agent.
         while !stop.is_terminated() {
             state.enter_boot(&self.setup.host.boot_id()?, now());
-            tracing::info!(boot = state.boot_id, "watching");
+            tracing::info!(boot = state.node.boot_id, "watching");
             let mut boot = Boot::new(self, &mut state);
             tokio::select! {
                 () = boot.run() => {}
@@ -98,8 +97,8 @@ struct Boot<'a> {
 
 impl<'a> Boot<'a> {
     fn new(agent: &'a Agent, state: &'a mut State) -> Self {
-        let sources = Sources::start(&agent.setup, state);
-        state.reconfigure(|name| sources.has(name), &agent.setup.config, now());
+        let sources = Sources::start(&agent.setup, &state.node);
+        state.node.reconfigure(|name| sources.has(name), &agent.setup.config, now());
         Self {
             agent,
             sources,
@@ -164,16 +163,16 @@ impl<'a> Boot<'a> {
     }
 
     fn boot_changed(&self) -> bool {
-        self.agent.setup.host.boot_id().is_ok_and(|boot_id| boot_id != self.state.boot_id)
+        self.agent.setup.host.boot_id().is_ok_and(|boot_id| boot_id != self.state.node.boot_id)
     }
 
     fn take_observation(&mut self, observed: Option<(Arc<str>, Observation)>) {
         match observed {
             Some((source, observation)) => {
-                let known_through = self.state.ledger.last_sequence;
-                let urgency = self.state.observe(&source, observation, now());
+                let known_through = self.state.node.ledger.last_sequence;
+                let urgency = self.state.node.observe(&source, observation, now());
                 if urgency == Urgency::Urgent {
-                    for fault in self.state.ledger.faults.iter().filter(|fault| fault.sequence > known_through) {
+                    for fault in self.state.node.ledger.faults.iter().filter(|fault| fault.sequence > known_through) {
                         tracing::warn!(fatal = fault.finding.fatal, action = %fault.finding.action, "{}", fault.finding);
                     }
                 }
@@ -232,7 +231,7 @@ impl<'a> Boot<'a> {
             Effect::RebootUnderWay => {}
             Effect::Failed(why) => self.record_order(order::progress(order, OrderState::Failed, &why)),
             Effect::GpusReset(gpus) => {
-                self.state.ledger.gpus_were_reset(&gpus, through, now());
+                self.state.node.ledger.gpus_were_reset(&gpus, through, now());
                 self.record_order(order::progress(order, OrderState::Completed, ""));
             }
         }
@@ -292,8 +291,8 @@ impl<'a> Boot<'a> {
     /// When the next report is due, if one can be sent at all.
     fn report_due(&self) -> Option<Instant> {
         // Until the first round ends, the state may describe the last boot's sources; only a fatal fault is news.
-        let news =
-            self.answered.is_some() || self.state.ledger.faults.iter().any(|it| it.finding.fatal && it.is_active());
+        let news = self.answered.is_some()
+            || self.state.node.ledger.faults.iter().any(|it| it.finding.fatal && it.is_active());
         let able = news && self.health.is_some() && self.writing.is_terminated();
         able.then(|| match self.failures {
             0 => report::due(self.last_sent, self.unsent),
@@ -319,7 +318,7 @@ impl<'a> Boot<'a> {
         let Some(health) = self.health.as_ref().filter(|_| self.writing.is_terminated()) else { return };
         let next = order::next(&order::Facts {
             health,
-            boot_id: &self.state.boot_id,
+            boot_id: &self.state.node.boot_id,
             remembered: self.state.order.as_ref(),
             claim: self.claim.as_ref(),
             actions: &self.agent.actions,
@@ -353,7 +352,7 @@ impl<'a> Boot<'a> {
         let in_time = self.claim.take().is_some_and(|claim| claim.at.elapsed() < order.start_within.duration());
         match self.save_error.clone() {
             None if in_time => {
-                let (order, through) = (order.clone(), self.state.ledger.last_sequence);
+                let (order, through) = (order.clone(), self.state.node.ledger.last_sequence);
                 let work = self.agent.actions.run(order.clone(), self.agent.setup.clone());
                 self.running = work.map(move |effect| (order, through, effect)).boxed().fuse();
             }
@@ -366,10 +365,10 @@ impl<'a> Boot<'a> {
 
     fn send_report(&mut self, accepting: Option<Order>) {
         let (Some(mut health), Some(api)) = (self.health.clone(), self.agent.api.clone()) else { return };
-        let before = self.state.ledger.clone();
-        self.state.catch_up(&health, now());
+        let before = self.state.node.ledger.clone();
+        self.state.node.catch_up(&health, now());
         // Nothing is published that a crash could take back.
-        if self.unsaved || before != self.state.ledger {
+        if self.unsaved || before != self.state.node.ledger {
             self.save();
         }
         let answered = self.answered.as_ref().filter(|generation| generation.uid == health.metadata.uid);

@@ -6,14 +6,12 @@ use clap::{Parser, builder::NonEmptyStringValueParser};
 use kube::Api;
 use sickbay_agent::{
     actions::{Actions, reboot::RebootMethod},
-    config::Config,
     daemon::Agent,
-    host::Host,
     metrics::Metrics,
-    sources::{Setup, nvml},
-    store::{DEFAULT_DIRECTORY, Store},
+    store::Store,
 };
 use sickbay_api::Period;
+use sickbay_detect::{Config, Host, Setup, nvml, state_file::DEFAULT_DIRECTORY};
 
 /// Detects faults on this node, reports them to its NodeHealth and carries out repair orders.
 #[derive(Parser)]

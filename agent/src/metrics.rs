@@ -30,11 +30,11 @@ impl Metrics {
 
     pub fn show(&self, state: &State) {
         self.active_faults.clear();
-        for fault in state.ledger.faults.iter().filter(|fault| fault.is_active()) {
+        for fault in state.node.ledger.faults.iter().filter(|fault| fault.is_active()) {
             let labels = [("kind", fault.finding.kind.to_string()), ("fatal", fault.finding.fatal.to_string())];
             self.active_faults.get_or_create(&labels).inc();
         }
-        for source in &state.sources {
+        for source in &state.node.sources {
             let available = source.state == SourceState::Available;
             self.source_available.get_or_create(&[("source", source.name.clone())]).set(available.into());
         }

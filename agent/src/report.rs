@@ -10,8 +10,9 @@ use sickbay_api::{
     node_health::{HEARTBEAT, NodeHealthStatus, SourceState},
     text::some_of,
 };
+use sickbay_detect::Urgency;
 
-use crate::{ledger::Urgency, state::State};
+use crate::state::State;
 
 /// How long a mere change of count waits, so that a flood costs few writes.
 pub const ROUTINE_DELAY: Duration = Duration::from_secs(10);
@@ -31,10 +32,10 @@ pub fn build(
     previous: &[Condition],
     now: Timestamp,
 ) -> NodeHealthStatus {
-    let ledger = &state.ledger;
+    let ledger = &state.node.ledger;
     let fatal = ledger.faults.iter().filter(|fault| fault.finding.fatal && fault.is_active());
     let fatal: Vec<_> = fatal.map(|fault| fault.finding.to_string()).collect();
-    let sees = state.sources.iter().any(|it| it.name == KERNEL_LOG_SOURCE && it.state == SourceState::Available);
+    let sees = state.node.sources.iter().any(|it| it.name == KERNEL_LOG_SOURCE && it.state == SourceState::Available);
     let conditions = Conditions::after(previous, now);
     let conditions = match (fatal.is_empty(), sees) {
         (false, _) => conditions.with("Healthy", false, "FatalFault", some_of(&fatal, 1)),
@@ -50,15 +51,15 @@ pub fn build(
         conditions: conditions.build(),
         agent_version: env!("CARGO_PKG_VERSION").into(),
         reported_at: Some(now),
-        boot_id: state.boot_id.clone(),
+        boot_id: state.node.boot_id.clone(),
         ledger: ledger.id.clone(),
         last_sequence: ledger.last_sequence,
         acknowledged: ledger.acknowledged,
         faults: ledger.faults.clone(),
         dropped_faults: ledger.dropped,
-        sources: state.sources.clone(),
-        inventory: state.hardware.devices.clone(),
-        last_reboot: state.last_reboot.clone(),
+        sources: state.node.sources.clone(),
+        inventory: state.node.hardware.devices.clone(),
+        last_reboot: state.node.last_reboot.clone(),
         order: state.order.clone(),
     }
 }
@@ -76,11 +77,10 @@ pub fn is_still_current(reply: &NodeHealth, known: Option<&NodeHealth>) -> bool 
 
 #[cfg(test)]
 mod tests {
+    use sickbay_detect::Observation;
+
     use super::*;
-    use crate::{
-        sources::Observation,
-        testing::{at, xid},
-    };
+    use crate::testing::{at, xid};
 
     #[test]
     fn a_node_is_healthy_only_while_the_agent_sees_and_finds_nothing_fatal() {
@@ -88,10 +88,10 @@ mod tests {
         let mut state = State::default();
         assert_eq!(healthy(&state), "Unknown");
         let available = Observation::Availability { state: SourceState::Available, message: String::new() };
-        state.observe(KERNEL_LOG_SOURCE, available, at(1));
-        state.ledger.record(KERNEL_LOG_SOURCE, xid(13, false), "boot", at(1));
+        state.node.observe(KERNEL_LOG_SOURCE, available, at(1));
+        state.node.ledger.record(KERNEL_LOG_SOURCE, xid(13, false), "boot", at(1));
         assert_eq!(healthy(&state), "True");
-        state.ledger.record(KERNEL_LOG_SOURCE, xid(79, true), "boot", at(1));
+        state.node.ledger.record(KERNEL_LOG_SOURCE, xid(79, true), "boot", at(1));
         assert_eq!(healthy(&state), "False");
     }
 }

@@ -1,214 +1,44 @@
 //! Everything that the agent remembers across restarts and reboots.
 
-use std::{collections::BTreeMap, time::Duration};
-
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
-use sickbay_api::{
-    Fault, FaultKind, NodeHealth,
-    keys::KERNEL_LOG_SOURCE,
-    node_health::{Reboot, RebootKind, Source, SourceState},
-    order::{OrderProgress, OrderState},
-};
-
-use crate::{
-    config::Config,
-    hardware::Hardware,
-    kernel::FILESYSTEM_STOPPED,
-    last_boot::{Ending, LastBoot},
-    ledger::{Ledger, Urgency, probed::Look},
-    sources::{Observation, PCI_SOURCE, RDMA_SOURCE},
-    survey::{self, Survey, Suspicion},
-};
-
-/// A place in the kernel's log.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Cursor {
-    pub sequence: u64,
-    pub uptime: Duration,
-}
+use sickbay_api::order::{OrderProgress, OrderState};
+use sickbay_detect::NodeState;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct State {
-    #[serde(rename = "bootID")]
-    pub boot_id: String,
-    /// The last kernel record of this boot that the ledger reflects. Saved with it, so that none counts twice.
-    pub kernel_cursor: Option<u64>,
-    /// That record's time, which is how the journal knows it.
-    pub kernel_uptime: Option<Duration>,
-    /// When the agent first ran in this boot.
-    pub boot_noticed_at: Option<Timestamp>,
-    pub ledger: Ledger,
-    pub sources: Vec<Source>,
-    /// The latest order taken. Saved as `Started` before it runs: that is the intent.
+    #[serde(flatten)]
+    pub node: NodeState,
+    /// The latest order taken. It is saved as `Started` before it runs, so that a restart never runs it again.
     pub order: Option<OrderProgress>,
-    pub last_reboot: Option<Reboot>,
-    pub unexamined: Option<LastBoot>,
-    pub hardware: Hardware,
-    /// The last fault that the site's hook has been told of.
+    /// The sequence of the last fault that the site's hook has been told of.
     pub told_through: u64,
-    /// By source.
-    pub suspicions: BTreeMap<String, Vec<Suspicion>>,
 }
 
 impl State {
     /// Call before anything else, each time the agent starts.
     pub fn enter_boot(&mut self, boot_id: &str, now: Timestamp) {
-        let previous_boot_id = std::mem::replace(&mut self.boot_id, boot_id.into());
-        if previous_boot_id == boot_id {
-            return;
-        }
-        let noticed_at = self.boot_noticed_at.replace(now);
-        if previous_boot_id.is_empty() {
-            // Any faults are salvaged ones. The sources start from nothing, and would count this boot's twice.
-            self.ledger.faults.retain(|fault| fault.boot_id != boot_id);
-            return self.ledger.enter_boot(boot_id, now);
-        }
-        let read_until = self.kernel_uptime.take();
-        self.unexamined = Some(LastBoot { boot_id: previous_boot_id.clone(), noticed_at, read_until });
-        self.kernel_cursor = None;
-        self.suspicions.clear();
-        self.ledger.dropped = 0;
-        self.ledger.enter_boot(boot_id, now);
-        let mut kind = RebootKind::Unexpected;
-        if let Some(order) = self.order.as_mut().filter(|order| order.state == OrderState::Started) {
+        let has_rebooted = self.node.boot_id != boot_id;
+        let started = self.order.as_mut().filter(|order| has_rebooted && order.state == OrderState::Started);
+        self.node.enter_boot(boot_id, started.is_some(), now);
+        if let Some(order) = started {
             order.state = OrderState::Completed;
-            kind = RebootKind::Ordered;
         }
-        self.last_reboot = Some(Reboot { kind, previous_boot_id, noticed_at: now, cause: String::new() });
-    }
-
-    pub fn cursor(&self) -> Option<Cursor> {
-        self.kernel_cursor.map(|sequence| Cursor { sequence, uptime: self.kernel_uptime.unwrap_or_default() })
-    }
-
-    /// Forgets the sources and devices that the configuration now leaves out.
-    pub fn reconfigure(&mut self, exists: impl Fn(&str) -> bool, config: &Config, now: Timestamp) {
-        self.sources.retain(|source| exists(&source.name));
-        self.suspicions.retain(|source, _| exists(source));
-        let is_ignored = |fault: &Fault| {
-            let mut names = fault.finding.pci.iter().chain(&fault.finding.device);
-            [PCI_SOURCE, RDMA_SOURCE].contains(&fault.source.as_str())
-                && names.any(|name| config.hardware.ignores(name))
-        };
-        self.ledger.abandon(|fault| !exists(&fault.source) || is_ignored(fault), now);
-    }
-
-    /// Takes in the NodeHealth's acknowledgement, and what a lost state had published there.
-    pub fn catch_up(&mut self, health: &NodeHealth, now: Timestamp) {
-        if let Some(report) = health.status.as_ref().filter(|report| report.ledger != self.ledger.id) {
-            self.hardware.inherit(&report.inventory, now);
-        }
-        self.ledger.catch_up(health, &self.boot_id, now);
-    }
-
-    pub fn observe(&mut self, source: &str, observation: Observation, now: Timestamp) -> Urgency {
-        match observation {
-            Observation::Availability { state, message } => self.set_source(source, state, message, now),
-            Observation::KernelRecords { sightings, cursor } => {
-                if let Some(cursor) = cursor.max(self.cursor()) {
-                    (self.kernel_cursor, self.kernel_uptime) = (Some(cursor.sequence), Some(cursor.uptime));
-                }
-                let recorded = sightings.into_iter().map(|(mut sighting, at)| {
-                    self.hardware.identify(&mut sighting.finding);
-                    self.ledger.record(source, sighting, &self.boot_id, at)
-                });
-                recorded.max().unwrap_or_default()
-            }
-            Observation::Survey(survey) => self.take_survey(source, survey, now, |_, _| {}),
-            Observation::Devices(look, survey) => {
-                self.take_survey(source, survey, now, |hardware, survey| hardware.take_devices(*look, survey, now))
-            }
-            Observation::Ports(look, survey) => {
-                self.take_survey(source, survey, now, |hardware, survey| hardware.take_ports(*look, survey))
-            }
-            Observation::Gpus(look, survey) => {
-                self.take_survey(source, survey, now, |hardware, survey| hardware.take_gpus(look, survey))
-            }
-            Observation::LastBoot(ending) => self.take_ending(source, ending, now),
-        }
-    }
-
-    fn take_survey(
-        &mut self,
-        source: &str,
-        mut survey: Survey,
-        now: Timestamp,
-        compare: impl FnOnce(&mut Hardware, &mut Survey),
-    ) -> Urgency {
-        let before = self.hardware.clone();
-        compare(&mut self.hardware, &mut survey);
-        survey.found.iter_mut().for_each(|(finding, _)| self.hardware.identify(finding));
-        let (confirmed, undecided) =
-            survey::weigh(self.suspicions.entry(source.into()).or_default(), survey.found, now);
-        // A node is not clean while a probe has yet to decide, which it does by the end of the finding's wait.
-        let (state, message) = match undecided.first() {
-            Some(finding) => (SourceState::Starting, format!("waiting to see whether this lasts: {finding}")),
-            None => (survey.state, survey.message),
-        };
-        let look = Look { source, confirmed, undecided: &undecided, checked: &survey.checked };
-        let changes = [self.ledger.recheck(look, &self.boot_id, now), self.set_source(source, state, message, now)];
-        // A message may differ at every look, and can wait for the heartbeat.
-        if changes.contains(&Urgency::Urgent) || before != self.hardware { Urgency::Urgent } else { Urgency::Nothing }
-    }
-
-    fn take_ending(&mut self, source: &str, ending: Ending, now: Timestamp) -> Urgency {
-        let (Some(last_boot), Some(reboot)) = (self.unexamined.take(), &mut self.last_reboot) else {
-            return Urgency::Nothing;
-        };
-        reboot.cause = ending.cause().unwrap_or_default().into();
-        if reboot.kind != RebootKind::Ordered {
-            reboot.kind = ending.kind();
-            self.ledger.record(source, ending.finding(&last_boot), &self.boot_id, now);
-        }
-        for sighting in ending.last_words {
-            // A crash is the reboot's own fault, and the mount table that told whose filesystem stopped is gone.
-            if sighting.finding.kind != FaultKind::Kernel && sighting.finding.reason != FILESYSTEM_STOPPED {
-                self.ledger.record(KERNEL_LOG_SOURCE, sighting, &last_boot.boot_id, now);
-            }
-        }
-        self.ledger.enter_boot(&self.boot_id, now);
-        Urgency::Urgent
-    }
-
-    fn set_source(&mut self, name: &str, state: SourceState, message: String, now: Timestamp) -> Urgency {
-        let Some(known) = self.sources.iter_mut().find(|source| source.name == name) else {
-            self.sources.push(Source { name: name.into(), state, message, lost_at: None });
-            return Urgency::Urgent;
-        };
-        if known.state == state {
-            let reworded = std::mem::replace(&mut known.message, message) != known.message;
-            return if reworded { Urgency::Routine } else { Urgency::Nothing };
-        }
-        known.lost_at = match (known.state, state) {
-            (_, SourceState::Available) => None,
-            (SourceState::Available, _) => Some(now),
-            _ => known.lost_at,
-        };
-        known.state = state;
-        known.message = message;
-        Urgency::Urgent
     }
 }
 
 #[cfg(test)]
 mod tests {
+    use sickbay_api::node_health::RebootKind;
+
     use super::*;
     use crate::testing::at;
 
     fn booted() -> State {
         let mut state = State::default();
         state.enter_boot("first", at(0));
-        state.kernel_cursor = Some(7);
         state
-    }
-
-    #[test]
-    fn a_restart_is_not_a_reboot() {
-        let mut state = booted();
-        state.enter_boot("first", at(1));
-        assert_eq!((state.kernel_cursor, state.last_reboot), (Some(7), None));
     }
 
     #[test]
@@ -218,24 +48,9 @@ mod tests {
         state.order =
             Some(OrderProgress { id: "o".into(), boot_id: "first".into(), state: started, message: "".into() });
         state.enter_boot("second", at(1));
-        assert_eq!(state.kernel_cursor, None);
         assert_eq!(state.order.as_ref().unwrap().state, OrderState::Completed);
-        assert_eq!(state.last_reboot.as_ref().unwrap().kind, RebootKind::Ordered);
+        assert_eq!(state.node.last_reboot.as_ref().unwrap().kind, RebootKind::Ordered);
         state.enter_boot("third", at(2));
-        assert_ne!(state.last_reboot.unwrap().kind, RebootKind::Ordered);
-    }
-
-    #[test]
-    fn only_a_source_that_once_worked_counts_as_lost() {
-        let mut state = booted();
-        let mut set = |to, second| {
-            state.set_source("s", to, String::new(), at(second));
-            state.sources[0].lost_at
-        };
-        assert_eq!(set(SourceState::Unavailable, 1), None);
-        assert_eq!(set(SourceState::Available, 2), None);
-        assert_eq!(set(SourceState::Starting, 3), Some(at(3)));
-        assert_eq!(set(SourceState::Unavailable, 4), Some(at(3)));
-        assert_eq!(set(SourceState::Available, 5), None);
+        assert_ne!(state.node.last_reboot.unwrap().kind, RebootKind::Ordered);
     }
 }

@@ -21,9 +21,3 @@ pub fn xid(code: u32, fatal: bool) -> Finding {
         evidence: vec![format!("line of {code}")],
     }
 }
-
-/// The same cases at every run.
-pub fn seeded() -> proptest::test_runner::Config {
-    let rng_seed = proptest::test_runner::RngSeed::Fixed(79);
-    proptest::test_runner::Config { rng_seed, failure_persistence: None, ..Default::default() }
-}

@@ -2,15 +2,8 @@
 
 use std::{path::PathBuf, time::Duration};
 
-use sickbay_agent::{
-    config::Config,
-    host::Host,
-    saved::Row,
-    sources::{Setup, Sources},
-    state::State,
-    store,
-};
 use sickbay_api::{keys::KERNEL_LOG_SOURCE, node_health::SourceState};
+use sickbay_detect::{Config, Host, NodeState, Row, Setup, Sources, state_file};
 use sickbay_runtime::now;
 
 use crate::output::Report;
@@ -23,9 +16,9 @@ pub fn run(host_root: PathBuf, state_dir: PathBuf, mut config: Config) -> anyhow
         *wait = Duration::ZERO;
     }
     let host = Host::new(host_root);
-    let mut state = State { boot_id: host.boot_id().unwrap_or_default(), ..State::default() };
+    let mut state = NodeState { boot_id: host.boot_id().unwrap_or_default(), ..NodeState::default() };
     let mut notes = Vec::new();
-    match store::peek(&state_dir) {
+    match state_file::peek(&state_dir) {
         Ok(saved) => state.hardware = saved.map(|saved| saved.hardware).unwrap_or_default(),
         Err(error) => notes.push(format!("devices are not compared with earlier boots: {error:#}")),
     }
@@ -44,7 +37,7 @@ pub fn run(host_root: PathBuf, state_dir: PathBuf, mut config: Config) -> anyhow
     Ok(report(state, notes))
 }
 
-fn report(mut state: State, mut notes: Vec<String>) -> Report {
+fn report(mut state: NodeState, mut notes: Vec<String>) -> Report {
     state.sources.sort_by(|one, other| one.name.cmp(&other.name));
     let faults = state.ledger.faults.into_iter();
     let rows: Vec<_> = faults

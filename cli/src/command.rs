@@ -3,8 +3,8 @@
 use std::path::PathBuf;
 
 use clap::{Args, Parser, Subcommand};
-use sickbay_agent::{config::Config, store::DEFAULT_DIRECTORY};
 use sickbay_api::Period;
+use sickbay_detect::{Config, state_file::DEFAULT_DIRECTORY};
 
 use crate::{
     act::{Targets, Waiting, Why, non_empty},

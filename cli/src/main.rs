@@ -18,9 +18,9 @@ use std::{fs::File, io::Write, path::Path, process::ExitCode, time::SystemTime};
 use anyhow::{Context, bail};
 use clap::{CommandFactory, FromArgMatches};
 use kube::runtime::watcher;
-use sickbay_agent::sources::{ACCEPT_HARDWARE_FILE, nvml};
 use sickbay_api::{Quarantine, quarantine::ReleaseRequest, text::printable};
 use sickbay_controller::{fleet::Input, names};
+use sickbay_detect::{ACCEPT_HARDWARE_FILE, nvml};
 use sickbay_runtime::now;
 
 use crate::{

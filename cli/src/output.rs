@@ -4,8 +4,8 @@ use std::{cmp::Reverse, process::ExitCode};
 
 use anyhow::Context;
 use serde_json::json;
-use sickbay_agent::saved::Row;
 use sickbay_api::{Action, node_health::Source};
+use sickbay_detect::Row;
 
 use crate::screen::{Layout, Screen, Tone};
 

@@ -2,7 +2,7 @@
 
 use std::{fs, process::Command};
 
-use sickbay_agent::config::Config;
+use sickbay_detect::Config;
 use sickbay_tests::{
     binary,
     machine::xid,

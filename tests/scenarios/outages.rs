@@ -7,7 +7,8 @@ use sickbay_tests::{eventually, machine::xid};
 use crate::support::*;
 
 fn has_saved_a_fault(node: &TestNode) -> bool {
-    sickbay_agent::store::peek(&node.state_directory()).unwrap().is_some_and(|state| !state.ledger.faults.is_empty())
+    let saved = sickbay_detect::state_file::peek(&node.state_directory()).unwrap();
+    saved.is_some_and(|state| !state.ledger.faults.is_empty())
 }
 
 fn reboot(node: &TestNode) {

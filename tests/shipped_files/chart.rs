@@ -26,7 +26,7 @@ fn the_agent_gets_only_what_its_features_need() {
     let objects =
         render("agent: {nvml: false, config: {nvml: {interval: 5m}, xids: {'63': {action: Reboot}}}}").unwrap();
     let file = objects.iter().find_map(|it| it["data"]["agent.yaml"].as_str()).unwrap();
-    let config = sickbay_agent::config::Config::parse(file).unwrap();
+    let config = sickbay_detect::Config::parse(file).unwrap();
     assert_eq!(
         (config.nvml.enabled, config.nvml.interval.as_secs(), config.xids.contains_key(&63)),
         (false, 300, true)

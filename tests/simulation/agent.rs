@@ -9,11 +9,9 @@ use jiff::{SignedDuration, Timestamp};
 use kube::ResourceExt;
 use sickbay_agent::{
     actions::{Actions, reboot::RebootMethod},
-    ledger::Urgency,
     order::{self, Claim, Facts, Next},
     report,
-    sources::Observation,
-    state::{Cursor, State},
+    state::State,
 };
 use sickbay_api::{
     Finding, NodeHealth,
@@ -21,6 +19,7 @@ use sickbay_api::{
     node_health::{HEARTBEAT, SourceState},
     order::{Order, OrderAction, OrderProgress, OrderState},
 };
+use sickbay_detect::{Cursor, Observation, Urgency};
 
 use crate::kubelet::TestEnding;
 
@@ -156,12 +155,12 @@ impl Machine {
 
     /// Returns the write that the old process left on its way.
     pub fn restart_agent(&mut self, now: Timestamp) -> Option<Report> {
-        if self.disk.ledger.id.is_empty() {
-            self.disk.ledger.id = format!("{}-{}", self.name, self.states_lost);
+        if self.disk.node.ledger.id.is_empty() {
+            self.disk.node.ledger.id = format!("{}-{}", self.name, self.states_lost);
         }
         self.disk.enter_boot(&self.boot_id(), now + self.skew);
         let available = Observation::Availability { state: SourceState::Available, message: String::new() };
-        self.disk.observe(KERNEL_LOG_SOURCE, available, now + self.skew);
+        self.disk.node.observe(KERNEL_LOG_SOURCE, available, now + self.skew);
         let reading = Reading { faults: self.on_disk, ..Reading::default() };
         std::mem::replace(&mut self.agent, Agent { state: self.disk.clone(), reading, ..Agent::default() }).sent
     }
@@ -182,7 +181,7 @@ impl Machine {
     }
 
     fn lines_read(&self) -> usize {
-        self.agent.state.kernel_cursor.unwrap_or(0) as usize
+        self.agent.state.node.kernel_cursor.unwrap_or(0) as usize
     }
 
     pub fn has_unread(&self) -> bool {
@@ -196,7 +195,7 @@ impl Machine {
         let sight = |line: &Line| (FINDINGS[line.severity as usize].clone().into(), line.at + self.skew);
         let cursor = Some(Cursor { sequence: self.log.len() as u64, uptime: Duration::ZERO });
         let records = Observation::KernelRecords { sightings: unread.iter().map(sight).collect(), cursor };
-        let urgency = self.agent.state.observe(KERNEL_LOG_SOURCE, records, now + self.skew);
+        let urgency = self.agent.state.node.observe(KERNEL_LOG_SOURCE, records, now + self.skew);
         self.changed(urgency);
         if self.agent.answered != self.agent.asked {
             self.agent.answered.clone_from(&self.agent.asked);
@@ -228,7 +227,7 @@ impl Machine {
 
     pub fn report_due(&self) -> Option<Timestamp> {
         let agent = &self.agent;
-        let is_broken = || agent.state.ledger.faults.iter().any(|it| it.finding.fatal && it.is_active());
+        let is_broken = || agent.state.node.ledger.faults.iter().any(|it| it.finding.fatal && it.is_active());
         let pause = match agent.unsent {
             _ if agent.has_failed => Duration::from_millis(300),
             Urgency::Urgent => Duration::ZERO,
@@ -249,7 +248,7 @@ impl Machine {
         let health = self.agent.health.clone().filter(|_| !self.agent.is_writing)?;
         let clock = *MONOTONIC_ZERO + now.as_duration().unsigned_abs();
         let (state, claim) = (&self.agent.state, self.agent.claim.as_ref());
-        let (boot_id, remembered) = (&state.boot_id, state.order.as_ref());
+        let (boot_id, remembered) = (&state.node.boot_id, state.order.as_ref());
         let (mut accepting, mut started) = (None, None);
         match order::next(&Facts { health: &health, boot_id, remembered, claim, actions: &ACTIONS, now: clock }) {
             Next::Nothing => {}
@@ -280,7 +279,7 @@ impl Machine {
         if std::mem::take(&mut self.fails_a_repair) {
             self.record(order::progress(order, OrderState::Failed, "its command failed"));
         } else if order.action == OrderAction::ResetGpu {
-            let (through, lines) = (self.agent.state.ledger.last_sequence, self.log.len());
+            let (through, lines) = (self.agent.state.node.ledger.last_sequence, self.log.len());
             self.agent.reset = Some(Reset { order: order.clone(), through, lines });
         } else {
             self.is_shutting_down |= !self.is_hung;
@@ -290,15 +289,15 @@ impl Machine {
     pub fn end_reset(&mut self, now: Timestamp) {
         let Reset { order, through, lines } = self.agent.reset.take().unwrap();
         self.log[..lines].iter_mut().for_each(|line| line.is_mended = line.severity == Severity::NeedsReset);
-        self.agent.state.ledger.gpus_were_reset(&order.gpus, through, now + self.skew);
+        self.agent.state.node.ledger.gpus_were_reset(&order.gpus, through, now + self.skew);
         self.record(order::progress(&order, OrderState::Completed, ""));
         self.agent.has_news = true;
         self.relapse(Severity::NeedsReset, now);
     }
 
     fn send_report(&mut self, health: &NodeHealth, accepting: Option<Claim>, now: Timestamp) {
-        self.agent.state.catch_up(health, now + self.skew);
-        if self.agent.is_unsaved || self.agent.state.ledger != self.disk.ledger {
+        self.agent.state.node.catch_up(health, now + self.skew);
+        if self.agent.is_unsaved || self.agent.state.node.ledger != self.disk.node.ledger {
             self.save();
         }
         let agent = &mut self.agent;

@@ -6,8 +6,7 @@ mod reset;
 use futures::{FutureExt, future::BoxFuture};
 use reboot::RebootMethod;
 use sickbay_api::order::{Order, OrderAction};
-
-use crate::sources::Setup;
+use sickbay_detect::Setup;
 
 #[derive(Clone, Debug, Default)]
 pub struct Actions {

@@ -4,9 +4,8 @@ use std::{ffi::OsString, path::Path, process::Stdio, time::Duration};
 
 use nix::sys::reboot::{RebootMode, reboot};
 use sickbay_api::text::printable;
+use sickbay_detect::Host;
 use tokio::{process::Command, time::timeout};
-
-use crate::host::Host;
 
 /// How long systemd may take to answer. On a sick host it may never.
 const ANSWER_WITHIN: Duration = Duration::from_secs(30);

@@ -9,17 +9,8 @@ use std::{
 
 use procfs::process::{FDTarget, all_processes_with_root};
 use sickbay_api::text::{printable, some_of};
+use sickbay_detect::{Address, Ending, Host, Runner, Setup, nvml};
 use tokio::{process::Command, time::timeout};
-
-use crate::{
-    host::Host,
-    pci::Address,
-    sources::{
-        Setup,
-        child::{Ending, Runner},
-        nvml::driver::{self, Driver, OPERATOR_ROOT},
-    },
-};
 
 const PROGRAMS: [&str; 3] =
     ["usr/bin/nvidia-smi", "usr/local/bin/nvidia-smi", "home/kubernetes/bin/nvidia/bin/nvidia-smi"];
@@ -74,12 +65,9 @@ struct Smi {
 
 impl Smi {
     fn find(Setup { host, config, .. }: &Setup) -> Option<Self> {
-        let roots = [Host::new(host.path(OPERATOR_ROOT)), host.clone()];
+        let roots = [Host::new(host.path(nvml::OPERATOR_ROOT)), host.clone()];
         let program = roots.iter().find_map(|root| PROGRAMS.iter().find_map(|it| root.find_file(Path::new(it))))?;
-        let library = match driver::find(host, config.nvml.library.as_deref()) {
-            Driver::Ready(library) | Driver::Unannounced(library) => Some(library),
-            Driver::Expected(_) | Driver::NotNeeded(_) => None,
-        };
+        let library = nvml::loaded_library(host, config.nvml.library.as_deref());
         Some(Self { program, library, runner: Runner::default() })
     }
 
@@ -127,8 +115,9 @@ fn holders(host: &Host, addresses: &[String]) -> Vec<String> {
 mod tests {
     use std::{fs, os::unix::fs::symlink};
 
+    use sickbay_detect::Config;
+
     use super::*;
-    use crate::config::Config;
 
     #[test]
     fn only_holders_of_the_gpu_in_question_are_named() {

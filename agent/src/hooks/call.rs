@@ -20,7 +20,7 @@ pub struct Call {
 
 impl Call {
     pub fn wanted(state: &State) -> Option<Self> {
-        let fatal: Vec<_> = state.ledger.faults.iter().filter(|fault| fault.finding.fatal).collect();
+        let fatal: Vec<_> = state.node.ledger.faults.iter().filter(|fault| fault.finding.fatal).collect();
         let worst = fatal.iter().max_by_key(|fault| (needs_person(fault), fault.is_active(), fault.finding.action))?;
         let through = fatal.iter().map(|fault| fault.sequence).max()?;
         let is_told = through <= state.told_through;
@@ -36,7 +36,7 @@ impl Call {
     pub fn settle(&self, state: &mut State) {
         state.told_through = self.through;
         if self.is_healthy {
-            state.ledger.faults.retain(|fault| !fault.finding.fatal || fault.sequence > self.through);
+            state.node.ledger.faults.retain(|fault| !fault.finding.fatal || fault.sequence > self.through);
         }
     }
 }
@@ -47,7 +47,7 @@ fn needs_person(fault: &Fault) -> bool {
 
 fn is_clean(state: &State, fatal: &[&Fault]) -> bool {
     let since = fatal.iter().map(|fault| FOREWARNING.before(fault.first_seen)).min();
-    let sources = &state.sources;
+    let sources = &state.node.sources;
     !fatal.iter().any(|fault| fault.is_active())
         && sources.iter().any(|source| source.name == KERNEL_LOG_SOURCE && source.state == SourceState::Available)
         && sources.iter().all(|source| source.state != SourceState::Starting && source.lost_at < since)
@@ -56,22 +56,20 @@ fn is_clean(state: &State, fatal: &[&Fault]) -> bool {
 #[cfg(test)]
 pub(super) mod tests {
     use sickbay_api::Finding;
+    use sickbay_detect::Observation;
 
     use super::*;
-    use crate::{
-        sources::Observation,
-        testing::{at, xid},
-    };
+    use crate::testing::{at, xid};
 
     fn set_source(state: &mut State, name: &str, to: SourceState, second: i64) {
-        state.observe(name, Observation::Availability { state: to, message: String::new() }, at(second));
+        state.node.observe(name, Observation::Availability { state: to, message: String::new() }, at(second));
     }
 
     pub fn faulty(finding: Finding) -> State {
         let mut state = State::default();
         state.enter_boot("first", at(0));
         set_source(&mut state, KERNEL_LOG_SOURCE, SourceState::Available, 0);
-        state.ledger.record(KERNEL_LOG_SOURCE, finding, "first", at(5_000));
+        state.node.ledger.record(KERNEL_LOG_SOURCE, finding, "first", at(5_000));
         state
     }
 
@@ -94,7 +92,7 @@ pub(super) mod tests {
         assert_eq!(Call::wanted(&faulty(xid(13, false))), None);
         let mut state = faulty(xid(79, true));
         assert_eq!([make_call(&mut state), make_call(&mut state)], [Some(false), None]);
-        state.ledger.record(KERNEL_LOG_SOURCE, xid(79, true), "first", at(5_100));
+        state.node.ledger.record(KERNEL_LOG_SOURCE, xid(79, true), "first", at(5_100));
         assert_eq!([make_call(&mut state), make_call(&mut state)], [Some(false), None]);
         state.enter_boot("second", at(6_000));
         assert_eq!([make_call(&mut state), make_call(&mut state)], [Some(true), None]);
@@ -111,7 +109,7 @@ pub(super) mod tests {
     fn a_fault_during_the_healthy_hook_is_not_forgotten() {
         let mut state = rebooted_after(xid(79, true));
         let healthy = Call::wanted(&state).unwrap();
-        state.ledger.record(KERNEL_LOG_SOURCE, xid(79, true), "second", at(6_001));
+        state.node.ledger.record(KERNEL_LOG_SOURCE, xid(79, true), "second", at(6_001));
         healthy.settle(&mut state);
         assert_eq!(make_call(&mut state), Some(false));
     }

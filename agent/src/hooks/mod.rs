@@ -8,15 +8,12 @@ use std::{
 };
 
 use sickbay_api::text::printable;
+use sickbay_detect::{Ending, Hooks, Runner};
 use sickbay_runtime::backoff;
 use tokio::process::Command;
 
 pub use self::call::Call;
-use crate::{
-    config,
-    sources::child::{Ending, Runner},
-    state::State,
-};
+use crate::state::State;
 
 /// Between two calls about an unhealthy host, so that a flood of one fault costs few.
 const REPEAT_GAP: Duration = Duration::from_secs(10);
@@ -48,7 +45,7 @@ impl Schedule {
     }
 }
 
-pub async fn run(hooks: &config::Hooks, node: &str, call: &Call) -> Result<(), String> {
+pub async fn run(hooks: &Hooks, node: &str, call: &Call) -> Result<(), String> {
     let words = if call.is_healthy { &hooks.healthy } else { &hooks.unhealthy };
     let Some((program, arguments)) = words.split_first() else { return Ok(()) };
     let mut command = Command::new(program);
@@ -76,9 +73,9 @@ mod tests {
         assert_eq!(due(&state, false, start), None);
         assert_eq!(due(&state, true, start), Some(start + SETTLE));
         assert_eq!(due(&state, true, start + SETTLE / 2), Some(start + SETTLE));
-        let sources = std::mem::take(&mut state.sources);
+        let sources = std::mem::take(&mut state.node.sources);
         assert_eq!(due(&state, true, start + SETTLE / 2), None);
-        state.sources = sources;
+        state.node.sources = sources;
         assert_eq!(due(&state, true, start + SETTLE), Some(start + SETTLE * 2));
     }
 
@@ -101,7 +98,8 @@ mod tests {
             ("['false']", "exit status: 1"),
             ("[/no/such]", "cannot run /no/such"),
         ] {
-            let config = config::Config::parse(&format!("hooks: {{unhealthy: {command}, timeout: 2s}}")).unwrap();
+            let config =
+                sickbay_detect::Config::parse(&format!("hooks: {{unhealthy: {command}, timeout: 2s}}")).unwrap();
             let said = run(&config.hooks, "n", &call).await.unwrap_err();
             assert!(said.contains(error), "{said}");
         }

@@ -1,55 +1,25 @@
-//! The state as bytes. No I/O.
-//!
-//! A new field with a default needs no new format. `agent/tests/formats/released/` keeps a file of each
-//! release, and every later one must read those whole.
+//! The state as bytes, and what can be saved from a file that is unusable. No I/O.
 
 use std::hash::{BuildHasher, RandomState};
 
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 use serde_json::Value;
-use sickbay_api::{Fault, text::printable};
+use sickbay_api::Fault;
+use sickbay_detect::state_file::{self, Unusable};
 
 use crate::state::State;
 
-pub const FORMAT: u32 = 1;
-pub const MAX_BYTES: usize = 1 << 20;
 /// The API server's numbers are signed, and the faults to come need room.
 const MAX_SEQUENCE: u64 = 1 << 62;
 
-#[derive(Serialize, Deserialize)]
-struct Versioned<T> {
-    format: u32,
-    state: T,
-}
-
-#[derive(Debug, thiserror::Error)]
-pub enum Unusable {
-    #[error("it has format {0}, from a later release; this one reads format {FORMAT}")]
-    Later(u32),
-    #[error("it is damaged: {0}")]
-    Damaged(String),
-}
-
 pub fn encode(state: &State) -> serde_json::Result<Vec<u8>> {
-    serde_json::to_vec(&Versioned { format: FORMAT, state })
+    state_file::encode(state)
 }
 
 pub fn decode(bytes: &[u8]) -> Result<State, Unusable> {
-    #[derive(Deserialize)]
-    struct Version {
-        format: u32,
-    }
-    if bytes.len() > MAX_BYTES {
-        return Err(Unusable::Damaged("it is larger than 1 MiB".into()));
-    }
-    let damaged = |error: serde_json::Error| Unusable::Damaged(printable(&error.to_string(), 200));
-    let Version { format, .. } = serde_json::from_slice(bytes).map_err(damaged)?;
-    if format > FORMAT {
-        return Err(Unusable::Later(format));
-    }
-    let mut state = serde_json::from_slice::<Versioned<State>>(bytes).map_err(damaged)?.state;
+    let mut state: State = state_file::decode(bytes)?;
     // A counter that is behind would give the next fault a number that has been dealt with.
-    let ledger = &mut state.ledger;
+    let ledger = &mut state.node.ledger;
     let used = ledger.faults.iter().map(|fault| fault.sequence).chain([ledger.acknowledged, state.told_through]);
     ledger.last_sequence = used.fold(ledger.last_sequence, u64::max);
     if ledger.last_sequence > MAX_SEQUENCE {
@@ -61,7 +31,7 @@ pub fn decode(bytes: &[u8]) -> Result<State, Unusable> {
 
 pub fn fresh() -> State {
     let mut state = State::default();
-    state.ledger.id = format!("{:016x}", RandomState::new().hash_one(jiff::Timestamp::now()));
+    state.node.ledger.id = format!("{:016x}", RandomState::new().hash_one(jiff::Timestamp::now()));
     state
 }
 
@@ -73,8 +43,8 @@ pub fn salvage(bytes: &[u8]) -> State {
     let faults = old["faults"].as_array().into_iter().flatten().filter_map(|fault| Fault::deserialize(fault).ok());
     let mut state = fresh();
     let open = faults.filter(|fault| fault.finding.fatal && fault.sequence > acknowledged);
-    state.ledger.faults = open.zip(1..).map(|(fault, sequence)| Fault { sequence, ..fault }).collect();
-    state.ledger.last_sequence = state.ledger.faults.len() as u64;
-    state.ledger.keep_in_bounds();
+    state.node.ledger.faults = open.zip(1..).map(|(fault, sequence)| Fault { sequence, ..fault }).collect();
+    state.node.ledger.last_sequence = state.node.ledger.faults.len() as u64;
+    state.node.ledger.keep_in_bounds();
     state
 }

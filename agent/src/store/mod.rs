@@ -1,15 +1,15 @@
-//! The state file. A save is atomic: after a crash the file holds the old state or the new one.
+//! Loading and saving the state. A save is atomic: after a crash the file holds the old state or the new one.
 //!
 //! The disk may be the node's fault, and an agent that stops reports nothing. So only a second agent keeps this one
 //! from running, and every save makes the directory again if it must.
 
-pub mod format;
+mod format;
 #[cfg(test)]
 mod tests;
 
 use std::{
     fs::{self, File, Metadata, TryLockError},
-    io::{self, ErrorKind, Read, Write},
+    io::{self, ErrorKind, Write},
     os::unix::fs::MetadataExt,
     path::{Path, PathBuf},
     sync::{Arc, mpsc},
@@ -17,13 +17,12 @@ use std::{
 };
 
 use anyhow::{Context, anyhow, bail};
+use sickbay_detect::state_file::{self, STATE_FILE, Unusable};
 use tokio::sync::Mutex;
 
-use self::format::Unusable;
+pub use self::format::{decode, encode, fresh, salvage};
 use crate::state::State;
 
-pub const DEFAULT_DIRECTORY: &str = "/var/lib/sickbay";
-const STATE_FILE: &str = "state.json";
 const UNREAD_FILE: &str = "state.unread";
 const SAVE_DEADLINE: Duration = Duration::from_secs(10);
 
@@ -53,21 +52,21 @@ impl Store {
 
     /// The saved state, or else as much of it as can be had.
     pub fn load(&self) -> State {
-        let (state, keep_as, why) = match read(&self.path) {
-            Ok(None) => return format::fresh(),
-            Ok(Some(bytes)) => match format::decode(&bytes) {
+        let (state, keep_as, why) = match state_file::read(&self.path) {
+            Ok(None) => return fresh(),
+            Ok(Some(bytes)) => match decode(&bytes) {
                 Ok(state) => {
                     self.keep_as(None);
                     return state;
                 }
                 Err(why @ Unusable::Later(later)) => {
-                    (format::salvage(&bytes), format!("state.format-{later}"), why.to_string())
+                    (salvage(&bytes), format!("state.format-{later}"), why.to_string())
                 }
-                Err(why) => (format::salvage(&bytes), "state.damaged".into(), why.to_string()),
+                Err(why) => (salvage(&bytes), "state.damaged".into(), why.to_string()),
             },
-            Err(error) => (format::fresh(), UNREAD_FILE.into(), error.to_string()),
+            Err(error) => (fresh(), UNREAD_FILE.into(), error.to_string()),
         };
-        let (path, faults) = (self.path.display(), state.ledger.faults.len());
+        let (path, faults) = (self.path.display(), state.node.ledger.faults.len());
         tracing::error!("cannot use {path}: {why}; keeping it as {keep_as}, and {faults} of its faults");
         self.keep_as(Some(keep_as));
         state
@@ -84,7 +83,7 @@ impl Store {
         let write = || {
             let silent = || anyhow!("the disk does not answer");
             let mut directory = self.directory.clone().try_lock_owned().map_err(|_| silent())?;
-            let bytes = format::encode(state)?;
+            let bytes = encode(state)?;
             let (done, outcome) = mpsc::channel();
             std::thread::Builder::new().spawn(move || {
                 let written = directory.write(&bytes);
@@ -133,20 +132,4 @@ impl Drop for Directory {
     fn drop(&mut self) {
         let _ = self.handle.as_ref().map(File::unlock);
     }
-}
-
-/// Stops just past the limit.
-fn read(path: &Path) -> io::Result<Option<Vec<u8>>> {
-    let mut bytes = Vec::new();
-    match File::open(path) {
-        Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => Ok(None),
-        file => file?.take(format::MAX_BYTES as u64 + 1).read_to_end(&mut bytes).map(|_| Some(bytes)),
-    }
-}
-
-/// The state that an agent has saved, if any, read without disturbing that agent.
-pub fn peek(directory: &Path) -> anyhow::Result<Option<State>> {
-    let path = directory.join(STATE_FILE);
-    let decoded = || anyhow::Ok(read(&path)?.map(|bytes| format::decode(&bytes)).transpose()?);
-    decoded().with_context(|| format!("cannot read {}", path.display()))
 }

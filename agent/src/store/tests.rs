@@ -1,27 +1,31 @@
 use nix::{sys::stat::Mode, unistd::mkfifo};
 use serde_json::{Value, json};
 use sickbay_api::{Finding, fault::MAX_OCCURRENCES};
+use sickbay_detect::{
+    internals::{Detail, MAX_FAULTS, REBOOT},
+    state_file::{MAX_BYTES, peek},
+};
 
 use super::*;
-use crate::{
-    ledger::MAX_FAULTS,
-    testing::{at, xid},
-    verdict::{Detail, REBOOT},
-};
+use crate::testing::{at, xid};
+
+fn saved_in(directory: &Path) -> State {
+    decode(&fs::read(directory.join(STATE_FILE)).unwrap()).unwrap()
+}
 
 /// A fault that was dealt with and an open one of the first boot, and an open one of the second.
 fn faulty() -> State {
-    let mut state = format::fresh();
+    let mut state = fresh();
     state.enter_boot("second", at(0));
     for (code, boot) in [(48, "first"), (79, "first"), (119, "second")] {
-        state.ledger.record("log", xid(code, true), boot, at(1));
+        state.node.ledger.record("log", xid(code, true), boot, at(1));
     }
-    state.ledger.acknowledged = 1;
+    state.node.ledger.acknowledged = 1;
     state
 }
 
 fn edited(edit: impl FnOnce(&mut Value)) -> String {
-    let mut file = serde_json::from_slice(&format::encode(&faulty()).unwrap()).unwrap();
+    let mut file = serde_json::from_slice(&encode(&faulty()).unwrap()).unwrap();
     edit(&mut file);
     file.to_string()
 }
@@ -38,6 +42,19 @@ fn a_saved_state_comes_back_whole_and_leaves_nothing_beside_it() {
 }
 
 #[test]
+fn check_reads_what_the_agent_saves_about_the_node() {
+    let directory = tempfile::tempdir().unwrap();
+    assert_eq!(peek(directory.path()).unwrap(), None);
+    let state = faulty();
+    Store::open(directory.path()).unwrap().save(&state).unwrap();
+    assert_eq!(peek(directory.path()).unwrap(), Some(state.node));
+    for unusable in [edited(|file| file["format"] = json!(2)), edited(|file| file["state"]["hardware"] = json!(5))] {
+        fs::write(directory.path().join(STATE_FILE), unusable).unwrap();
+        assert!(peek(directory.path()).is_err());
+    }
+}
+
+#[test]
 fn an_unusable_file_is_kept_and_hides_no_fault_that_can_be_read() {
     for (text, kept_as, codes) in [
         (edited(|file| file["format"] = json!(2)), "state.format-2", vec![79]),
@@ -48,18 +65,23 @@ fn an_unusable_file_is_kept_and_hides_no_fault_that_can_be_read() {
     ] {
         let directory = tempfile::tempdir().unwrap();
         fs::write(directory.path().join(STATE_FILE), &text).unwrap();
-        assert!(peek(directory.path()).is_err());
+        assert!(decode(text.as_bytes()).is_err());
         let store = Store::open(directory.path()).unwrap();
         let mut state = store.load();
         state.enter_boot("second", at(2));
         // This boot's fault is found again, from the start of the log.
-        assert_eq!(state.kernel_cursor, None);
-        let open = state.ledger.faults.iter().filter(|it| it.sequence > state.ledger.acknowledged && !it.is_active());
+        assert_eq!(state.node.kernel_cursor, None);
+        let open = state
+            .node
+            .ledger
+            .faults
+            .iter()
+            .filter(|it| it.sequence > state.node.ledger.acknowledged && !it.is_active());
         assert_eq!(open.filter_map(|it| it.finding.code).collect::<Vec<_>>(), codes, "{text}");
-        assert_eq!(state.ledger.faults.len(), codes.len());
+        assert_eq!(state.node.ledger.faults.len(), codes.len());
         (0..2).for_each(|_| store.save(&state).unwrap());
         assert_eq!(fs::read_to_string(directory.path().join(kept_as)).unwrap(), text);
-        assert_eq!(peek(directory.path()).unwrap(), Some(state));
+        assert_eq!(saved_in(directory.path()), state);
     }
 }
 
@@ -94,7 +116,7 @@ fn a_directory_that_cannot_be_made_or_is_removed_is_made_when_it_can_be() {
     fs::remove_file(obstacle).unwrap();
     for _ in 0..2 {
         store.save(&state).unwrap();
-        assert_eq!(peek(&directory).unwrap().as_ref(), Some(&state));
+        assert_eq!(saved_in(&directory), state);
         assert!(Store::open(&directory).err().unwrap().to_string().contains("another agent"));
         fs::remove_dir_all(&directory).unwrap();
     }
@@ -123,7 +145,7 @@ fn a_counter_that_is_behind_hides_no_new_fault() {
         file["state"]["ledger"]["lastSequence"] = json!(0);
         file["state"]["ledger"]["acknowledged"] = json!(9);
     });
-    let mut ledger = format::decode(text.as_bytes()).unwrap().ledger;
+    let mut ledger = decode(text.as_bytes()).unwrap().node.ledger;
     ledger.record("log", xid(62, true), "second", at(2));
     assert_eq!(ledger.faults.last().unwrap().sequence, 10);
 }
@@ -136,13 +158,13 @@ fn the_fullest_ledger_takes_under_half_of_the_limit_and_a_larger_file_is_refused
         for line in 0..2 * MAX_OCCURRENCES {
             let finding = REBOOT.event(sickbay_api::FaultKind::Xid, "Xid", &escaped(0)).on(&escaped(0));
             let finding = Finding { code: Some(code), ..finding.shown_by(&escaped(line)) };
-            state.ledger.record("log", finding, "second", at(line as i64));
+            state.node.ledger.record("log", finding, "second", at(line as i64));
         }
     }
-    let mut bytes = format::encode(&state).unwrap();
-    assert!(bytes.len() < format::MAX_BYTES / 2, "{}", bytes.len());
-    bytes.resize(format::MAX_BYTES, b' ');
-    assert_eq!(format::decode(&bytes).unwrap(), state);
+    let mut bytes = encode(&state).unwrap();
+    assert!(bytes.len() < MAX_BYTES / 2, "{}", bytes.len());
+    bytes.resize(MAX_BYTES, b' ');
+    assert_eq!(decode(&bytes).unwrap(), state);
     let directory = tempfile::tempdir().unwrap();
     fs::write(directory.path().join(STATE_FILE), [bytes.as_slice(), b" "].concat()).unwrap();
     assert!(format!("{:#}", peek(directory.path()).unwrap_err()).contains("larger than 1 MiB"));

@@ -62,7 +62,7 @@ async fn a_crash_is_told_with_the_last_words_that_the_agent_missed() {
     assert_eq!(rig.look().await, NOTHING);
     assert_eq!(rig.xids(), [(48, 1), (79, 1)]);
     assert_eq!(rig.faults().last().unwrap().boot_id, crashed);
-    let reboot = rig.state.last_reboot.unwrap();
+    let reboot = rig.state.node.last_reboot.unwrap();
     assert_eq!((reboot.kind, reboot.cause.as_str()), (RebootKind::Unclean, "NVRM: Xid (PCI:0000:17:00): 79, details"));
 }
 
@@ -78,7 +78,7 @@ async fn a_shutdown_by_someone_else_is_clean() {
         write_journal(&rig, &[kernel(1, 0, 13), (2, last.into())]);
         rig.reboot();
         rig.look().await;
-        assert_eq!(rig.state.last_reboot.unwrap().kind, RebootKind::Clean, "{last}");
+        assert_eq!(rig.state.node.last_reboot.unwrap().kind, RebootKind::Clean, "{last}");
     }
 }
 
@@ -89,5 +89,5 @@ async fn the_last_words_of_an_ignored_device_isolate_nothing() {
     write_journal(&rig, &[kernel(9, 0, 79)]);
     rig.reboot();
     rig.look().await;
-    assert_eq!((rig.xids(), rig.state.last_reboot.unwrap().kind), (Vec::new(), RebootKind::Unclean));
+    assert_eq!((rig.xids(), rig.state.node.last_reboot.unwrap().kind), (Vec::new(), RebootKind::Unclean));
 }

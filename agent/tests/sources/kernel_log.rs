@@ -11,9 +11,13 @@ const LOG: &str = "dev/kmsg";
 async fn a_bare_host_has_no_fault_and_no_source() {
     let mut rig = Rig::new("");
     assert_eq!(rig.look().await, NOTHING);
-    assert_eq!(rig.state.sources.len(), 6);
+    assert_eq!(rig.state.node.sources.len(), 6);
     assert!(
-        rig.state.sources.iter().all(|it| it.state == Unavailable && it.lost_at.is_none() && !it.message.is_empty())
+        rig.state
+            .node
+            .sources
+            .iter()
+            .all(|it| it.state == Unavailable && it.lost_at.is_none() && !it.message.is_empty())
     );
     rig.append(LOG, &xid(0, 79));
     rig.until(|rig| rig.source("kernel-log").state == Available).await;

@@ -38,7 +38,7 @@ async fn healthy_gpus_are_named_and_the_library_is_not_kept() {
     let mut rig = rig("", ON_HOST);
     assert_eq!(rig.look_after(60).await, NOTHING);
     assert_eq!(rig.source("nvml").state, Available);
-    let gpu = &rig.state.hardware.devices[1];
+    let gpu = &rig.state.node.hardware.devices[1];
     assert_eq!((gpu.uuid.as_deref(), gpu.serial.as_deref(), gpu.nvlinks), (Some("GPU-2"), Some("S2"), Some(4)));
     assert!(loads(&rig).len() >= 2 && loads(&rig).iter().all(|pid| !fs::exists(format!("/proc/{pid}")).unwrap()));
     rig.unplug("0000:1b:00.0");
@@ -174,7 +174,7 @@ async fn a_hung_probe_stalls_no_other_source() {
     let mut rig = rig("nvml: {timeout: 10m}", ON_HOST);
     rig.write("nvml", "hang 1");
     rig.append("dev/kmsg", "");
-    rig.until(|rig| rig.state.sources.len() == 5).await;
+    rig.until(|rig| rig.state.node.sources.len() == 5).await;
     crate::rig::wait_for(|| !loads(&rig).is_empty()).await;
     rig.append("dev/kmsg", &xid(0, 119));
     rig.until(|rig| rig.xids() == [(119, 1)]).await;
@@ -199,7 +199,7 @@ async fn a_probe_stuck_since_before_a_restart_gets_no_twin() {
     lock.lock().unwrap();
     rig.look().await;
     assert_eq!(rig.source("nvml").state, Starting);
-    assert_eq!(rig.state.suspicions["nvml"][0].finding.evidence, ["an earlier probe is still stuck"]);
+    assert_eq!(rig.state.node.suspicions["nvml"][0].finding.evidence, ["an earlier probe is still stuck"]);
     assert!(loads(&rig).is_empty());
 }
 

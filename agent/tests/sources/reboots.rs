@@ -20,7 +20,7 @@ async fn only_a_reboot_without_an_order_is_a_fault_and_only_once() {
         Some(OrderProgress { id: "o".into(), boot_id: rig.boot_id(), state: started, message: "".into() });
     rig.reboot();
     rig.look().await;
-    assert_eq!((rig.state.last_reboot.as_ref().unwrap().kind, rig.faults().len()), (RebootKind::Ordered, 0));
+    assert_eq!((rig.state.node.last_reboot.as_ref().unwrap().kind, rig.faults().len()), (RebootKind::Ordered, 0));
     rig.reboot();
     rig.look().await;
     rig.stop();
@@ -45,7 +45,7 @@ async fn pstore_gives_the_cause_unless_its_record_is_of_an_earlier_crash() {
         rig.write(RECORD, "Panic#1 Part1\n<0>[ 88.1] Kernel panic - not syncing: Hard LOCKUP\n");
         File::open(rig.path(RECORD)).unwrap().set_modified(written).unwrap();
         rig.look().await;
-        let reboot = rig.state.last_reboot.as_ref().unwrap();
+        let reboot = rig.state.node.last_reboot.as_ref().unwrap();
         assert_eq!((reboot.kind, reboot.cause.as_str()), (kind, cause));
         assert_eq!(rig.faults()[0].finding.reason, kind.as_str());
     }

@@ -1,13 +1,8 @@
 use std::{fs, io::Write, os::unix::fs::symlink, path::PathBuf, time::Duration};
 
-use sickbay_agent::{
-    config::Config,
-    host::Host,
-    ledger::Urgency,
-    sources::{Setup, Sources},
-    state::State,
-};
+use sickbay_agent::state::State;
 use sickbay_api::{Fault, node_health::Source};
+use sickbay_detect::{Config, Host, Setup, Sources, Urgency};
 use tempfile::TempDir;
 
 pub const PATIENCE: Duration = Duration::from_secs(60);
@@ -113,8 +108,8 @@ impl Rig {
             let setup = Setup::new(Host::new(self.root.path()), Config::parse(&self.config).unwrap(), state_dir);
             let setup = Setup { prober: env!("CARGO_BIN_EXE_sickbay-agent").into(), ..setup };
             self.state.enter_boot(&boot_id, now);
-            let sources = Sources::start(&setup, &self.state);
-            self.state.reconfigure(|name| sources.has(name), &setup.config, now);
+            let sources = Sources::start(&setup, &self.state.node);
+            self.state.node.reconfigure(|name| sources.has(name), &setup.config, now);
             sources
         })
     }
@@ -125,7 +120,7 @@ impl Rig {
         while !done(self) {
             let next = tokio::time::timeout_at(deadline, self.sources().next()).await;
             if let Some((source, observation)) = next.unwrap_or_else(|_| panic!("gave up at {:#?}", self.state)) {
-                let urgency = self.state.observe(&source, observation, sickbay_runtime::now() + self.ahead);
+                let urgency = self.state.node.observe(&source, observation, sickbay_runtime::now() + self.ahead);
                 self.urgent += usize::from(urgency == Urgency::Urgent);
             }
         }
@@ -151,7 +146,7 @@ impl Rig {
     }
 
     pub fn faults(&self) -> &[Fault] {
-        &self.state.ledger.faults
+        &self.state.node.ledger.faults
     }
 
     /// The Xids and their counts.
@@ -160,7 +155,7 @@ impl Rig {
     }
 
     pub fn source(&self, name: &str) -> &Source {
-        self.state.sources.iter().find(|source| source.name == name).unwrap()
+        self.state.node.sources.iter().find(|source| source.name == name).unwrap()
     }
 }
 

@@ -37,7 +37,7 @@ async fn a_failure_is_one_fault_until_the_script_passes_and_fails_again() {
     rig.stop();
     rig.config.clear();
     assert_eq!(rig.look().await, NOTHING);
-    assert!(rig.state.sources.iter().all(|source| source.name != "script:disks"));
+    assert!(rig.state.node.sources.iter().all(|source| source.name != "script:disks"));
 }
 
 #[tokio::test]

@@ -33,7 +33,7 @@ async fn a_gpu_gone_after_a_reboot_is_missed_until_the_change_is_accepted() {
     rig.reboot();
     rig.unplug("0000:18:00.0");
     assert_eq!(rig.look().await, NOTHING);
-    assert!(rig.source("pci").state == Starting && rig.state.hardware.devices[1].missing_since.is_some());
+    assert!(rig.source("pci").state == Starting && rig.state.node.hardware.devices[1].missing_since.is_some());
     assert_eq!(rig.look_after(1).await, ["Missing 0000:18:00 Reboot!"]);
     let urgent = rig.urgent;
     rig.look_after(10).await;
@@ -52,7 +52,7 @@ async fn a_gpu_that_is_back_soon_or_renumbered_is_no_fault() {
     rig.look().await;
     rig.plug_gpu("0000:19:00.0");
     assert_eq!(rig.look_after(5).await, NOTHING);
-    assert_eq!((rig.state.hardware.devices.len(), rig.faults().len()), (2, 0));
+    assert_eq!((rig.state.node.hardware.devices.len(), rig.faults().len()), (2, 0));
 }
 
 #[tokio::test]
@@ -72,7 +72,7 @@ async fn the_slot_tells_which_gpu_went_when_the_buses_shift() {
 #[tokio::test]
 async fn a_lost_state_learns_the_inventory_from_its_last_report() {
     let (mut rig, _) = with_two_gpus("");
-    rig.state.ledger.id = "lost".into();
+    rig.state.node.ledger.id = "lost".into();
     rig.look().await;
     let mut health = NodeHealth::new("n", Default::default());
     health.status = Some(sickbay_agent::report::build(&rig.state, 1, None, &[], sickbay_runtime::now()));
@@ -80,7 +80,7 @@ async fn a_lost_state_learns_the_inventory_from_its_last_report() {
     rig.state = Default::default();
     rig.unplug("0000:18:00.0");
     rig.look().await;
-    rig.state.catch_up(&health, sickbay_runtime::now());
+    rig.state.node.catch_up(&health, sickbay_runtime::now());
     assert_eq!(rig.look_after(1).await, ["Missing 0000:18:00 Reboot!"]);
 }
 
@@ -93,7 +93,7 @@ async fn only_gpus_and_rdma_adapters_of_the_host_are_counted() {
     let virtual_function = rig.plug("0000:04:00.2", "0x020700", "0x15b3");
     rig.link(&format!("{virtual_function}/physfn"), &first);
     assert_eq!(rig.look_after(1).await, ["TooFew - Reboot!"]);
-    let listed: Vec<_> = rig.state.hardware.devices.iter().map(|it| format!("{} {}", it.kind, it.pci)).collect();
+    let listed: Vec<_> = rig.state.node.hardware.devices.iter().map(|it| format!("{} {}", it.kind, it.pci)).collect();
     assert_eq!(listed, ["nic 0000:03:00.0", "gpu 0000:17:00.0"]);
 }
 
@@ -181,7 +181,7 @@ async fn a_port_that_goes_down_again_in_one_boot_is_a_new_fault() {
     for _ in 0..2 {
         rig.write(&state, "4: ACTIVE\n");
         assert_eq!(rig.look().await, NOTHING);
-        let known = rig.state.ledger.last_sequence;
+        let known = rig.state.node.ledger.last_sequence;
         rig.write(&state, "1: DOWN\n");
         assert_eq!(rig.look_after(4).await, ["PortDown 0000:0a:00.0 Inspect!"]);
         assert!(rig.faults().iter().any(|fault| fault.is_active() && fault.sequence > known));

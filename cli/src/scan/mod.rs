@@ -10,11 +10,8 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use sickbay_agent::{
-    config::Config,
-    saved::{Scanner, Tally},
-};
 use sickbay_api::text::printable;
+use sickbay_detect::{Config, Scanner, Tally};
 
 use self::progress::Progress;
 use crate::output::Report;

@@ -5,7 +5,6 @@ use std::{collections::BTreeMap, path::PathBuf, process::ExitCode, sync::Arc};
 use jiff::Timestamp;
 use kube::{ResourceExt, runtime::watcher::Event};
 use serde_json::{Value, json};
-use sickbay_agent::{config::Config, saved::Row};
 use sickbay_api::{
     Fault, HealthPolicy, NodeHealth, Quarantine,
     node_health::{NodeHealthSpec, NodeHealthStatus},
@@ -18,6 +17,7 @@ use sickbay_controller::{
     },
     fleet::{Fleet, Input, Subject, store::Update, views::NodeView},
 };
+use sickbay_detect::{Config, Row};
 
 use crate::{
     output::{self, COULD_NOT_RUN},

@@ -2,9 +2,9 @@
 
 use std::time::Instant;
 
-use sickbay_agent::{
-    config::Config,
-    kernel::{Recogniser, Time},
+use sickbay_detect::{
+    Config,
+    internals::{Recogniser, Time},
 };
 
 use super::{SOUND_LINE, assert_well_formed, is_sound_lines};

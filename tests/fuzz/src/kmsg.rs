@@ -2,10 +2,7 @@
 
 use std::time::Duration;
 
-use sickbay_agent::{
-    kernel::{MAX_LINE_BYTES, record::Record},
-    sources::kernel_log::lines::Lines,
-};
+use sickbay_detect::internals::{Lines, MAX_LINE_BYTES, Record};
 
 /// The longest message that the kernel stores, and the most that one read gives.
 const MAX_TEXT: usize = 1024;

@@ -8,8 +8,8 @@ pub mod messages;
 pub mod saved_log;
 pub mod state;
 
-use sickbay_agent::{pci::Address, verdict::MAX_EVIDENCE_BYTES};
 use sickbay_api::{Action, ClearRule, Finding};
+use sickbay_detect::{Address, internals::MAX_EVIDENCE_BYTES};
 
 /// Fuzzes a module's `check`, from a corpus that holds at least its seeds.
 #[macro_export]
@@ -34,7 +34,7 @@ fn is_sound_lines(finding: &Finding) -> bool {
 
 /// The groups of messages that the recognisers are tested with.
 fn samples() -> impl Iterator<Item = &'static str> {
-    let groups = include_str!("../../../agent/src/kernel/samples.txt").split("\n= ").skip(1);
+    let groups = include_str!("../../../agent/detect/src/kernel/samples.txt").split("\n= ").skip(1);
     groups.filter_map(|group| Some(group.split_once('\n')?.1.trim_end()))
 }
 

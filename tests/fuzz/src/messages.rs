@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use sickbay_agent::kernel::{KEYWORDS, Recogniser, Sighting, Time};
+use sickbay_detect::internals::{KEYWORDS, Recogniser, Sighting, Time};
 
 use super::{SOUND_LINE, assert_well_formed, is_sound_lines, samples};
 

@@ -3,10 +3,9 @@
 use std::{collections::BTreeSet, sync::LazyLock};
 
 use serde_json::json;
-use sickbay_agent::{
-    config::Config,
-    kernel::MAX_LINE_BYTES,
-    saved::{BLOCK_BYTES, MAX_FAULTS, Row, Scanner, Tally},
+use sickbay_detect::{
+    Config, Row, Scanner, Tally,
+    internals::{BLOCK_BYTES, MAX_LINE_BYTES, MAX_ROWS},
 };
 
 use super::{SOUND_LINE, assert_well_formed, is_sound_lines, samples};
@@ -41,7 +40,7 @@ pub fn seeds() -> Vec<Vec<u8>> {
 fn scan(scanner: &Scanner, parts: &[&[u8]]) -> Option<Vec<Row>> {
     let mut tally = Tally::default();
     scanner.scan("log", Box::new(parts.concat().as_slice()), &mut tally).ok()?;
-    assert!(tally.rows.len() <= MAX_FAULTS);
+    assert!(tally.rows.len() <= MAX_ROWS);
     tally.rows.iter().for_each(|row| assert_well_formed(&row.finding));
     Some(tally.rows)
 }

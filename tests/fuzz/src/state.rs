@@ -2,13 +2,14 @@
 
 use jiff::Timestamp;
 use sickbay_agent::{
-    kernel::{Recogniser, Time},
-    ledger::MAX_FAULTS,
     report,
-    sources::Observation,
-    store::format::{decode, encode, fresh, salvage},
+    store::{decode, encode, fresh, salvage},
 };
 use sickbay_api::{NodeHealth, keys::KERNEL_LOG_SOURCE};
+use sickbay_detect::{
+    Observation,
+    internals::{MAX_FAULTS, Recogniser, Time},
+};
 
 use super::{SOUND_LINE, is_sound_lines};
 
@@ -24,12 +25,12 @@ pub fn check(data: &[u8]) {
     let mut state = decode(data).unwrap_or_else(|_| salvage(data));
     assert_eq!(decode(&encode(&state).unwrap()).unwrap(), state);
     let now = Timestamp::constant(1_800_000_000, 0);
-    let boot_id = if data.len().is_multiple_of(2) { state.boot_id.clone() } else { "new".into() };
+    let boot_id = if data.len().is_multiple_of(2) { state.node.boot_id.clone() } else { "new".into() };
     state.enter_boot(&boot_id, now);
     let seen = Recogniser::new(Default::default()).read(SOUND_LINE, Time::Unknown);
     let sightings = seen.into_iter().map(|sighting| (sighting, now)).collect();
-    state.observe(KERNEL_LOG_SOURCE, Observation::KernelRecords { sightings, cursor: None }, now);
-    state.catch_up(&NodeHealth::new("node", Default::default()), now);
+    state.node.observe(KERNEL_LOG_SOURCE, Observation::KernelRecords { sightings, cursor: None }, now);
+    state.node.catch_up(&NodeHealth::new("node", Default::default()), now);
     let report = report::build(&state, 1, None, &[], now);
     let dealt_with = report.acknowledged.max(state.told_through);
     assert!(report.faults.iter().any(|it| is_sound_lines(&it.finding) && it.sequence > dealt_with), "{report:?}");

@@ -5,13 +5,7 @@ use std::time::Instant;
 use sickbay_api::FaultKind;
 
 use super::{Reader, averaging_time, list, number, unreadable};
-use crate::{
-    host::Host,
-    rate::Counters,
-    sources::{Observation, Setup},
-    survey::Survey,
-    verdict::*,
-};
+use crate::{host::Host, observation::Observation, rate::Counters, sources::setup::Setup, survey::Survey, verdict::*};
 
 const UNCORRECTED: &str = "UncorrectedCount";
 

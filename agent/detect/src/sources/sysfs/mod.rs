@@ -14,8 +14,8 @@ use std::{
 
 use tokio::sync::Mutex;
 
-use super::{Observation, Probe, Setup};
-use crate::survey::Survey;
+use super::{probe::Probe, setup::Setup};
+use crate::{observation::Observation, survey::Survey};
 
 const DEADLINE: Duration = Duration::from_secs(20);
 

@@ -3,7 +3,7 @@ use crate::verdict::{INSPECT_LATER, REBOOT};
 
 #[test]
 fn the_manuals_example_is_valid() {
-    let manual = include_str!("../../../docs/agent.md");
+    let manual = include_str!("../../../../docs/agent.md");
     let example = manual.split("```yaml\n").nth(1).unwrap().split("```").next().unwrap();
     let config = Config::parse(example).unwrap();
     assert_eq!((config.hardware.gpus, config.patterns.len(), config.scripts.len()), (8, 1, 1));

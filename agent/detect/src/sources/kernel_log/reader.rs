@@ -4,15 +4,16 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use sickbay_api::FaultKind;
-use sickbay_runtime::now;
 use tokio::sync::mpsc;
 
 use super::mounts::Volumes;
 use crate::{
+    clock::now,
     kernel::{Recogniser, Sighting, Time, record::Record},
     ledger::{MAX_FAULTS, OCCURRENCE_GAP, merge},
-    sources::{Link, Observation, Setup, journal},
-    state::{Cursor, State},
+    node_state::NodeState,
+    observation::{Cursor, Observation},
+    sources::{journal, link::Link, setup::Setup},
     verdict::{Detail, NOTE},
 };
 
@@ -48,7 +49,7 @@ pub struct Reader {
 }
 
 impl Reader {
-    pub fn new(setup: &Setup, state: &State) -> Self {
+    pub fn new(setup: &Setup, state: &NodeState) -> Self {
         Self {
             setup: setup.clone(),
             boot_id: state.boot_id.clone(),
@@ -128,7 +129,7 @@ impl Reader {
         }
         for mut sighting in self.recogniser.read(text, Time::SinceBoot(uptime)).into_iter().filter(|_| is_new) {
             self.volumes.excuse(&self.setup.host, &mut sighting.finding);
-            self.setup.excuse_left_out_device(&mut sighting.finding);
+            self.setup.downgrade_if_ignored(&mut sighting.finding);
             let logged = match self.clock {
                 Clock::Live => None,
                 Clock::BootedAt(boot) => boot.checked_add(uptime).ok(),
@@ -200,7 +201,7 @@ mod tests {
     async fn an_overrun_of_the_device_is_a_fault_and_reopening_it_repeats_nothing() {
         let root = tempfile::tempdir().unwrap();
         let setup = Setup::new(Host::new(root.path()), Config::default(), root.path().into());
-        let mut state = State::default();
+        let mut state = NodeState::default();
         let mut reader = Reader { is_device: true, ..Reader::new(&setup, &state) };
         let mut sources = Sources::none();
         sources.spawn("log", |link| async move {

@@ -7,9 +7,10 @@ use sickbay_api::FaultKind;
 use super::{Reader, link_name, list, number, pci, text, unreadable};
 use crate::{
     hardware::{NIC, Port, PortId, PortState, Ports},
+    observation::Observation,
     pci::Address,
     rate::Counters,
-    sources::{Observation, Setup},
+    sources::setup::Setup,
     survey::Survey,
     verdict::Detail,
 };

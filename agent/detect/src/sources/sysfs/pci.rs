@@ -15,9 +15,10 @@ use super::{Reader, averaging_time, link_name, list, number, text, unreadable};
 use crate::{
     hardware::{Devices, GPU, NIC, PcieLink, Present},
     host::Host,
+    observation::Observation,
     pci::Address,
     rate::Counters,
-    sources::{ACCEPT_HARDWARE_FILE, Observation, Setup},
+    sources::setup::{ACCEPT_HARDWARE_FILE, Setup},
     survey::Survey,
     verdict::*,
 };

@@ -8,7 +8,6 @@ mod reader;
 use std::{io, time::Duration};
 
 use sickbay_api::node_health::SourceState;
-use sickbay_runtime::now;
 
 pub use self::reader::Reader;
 use self::{
@@ -16,7 +15,7 @@ use self::{
     lines::Lines,
     reader::Clock,
 };
-use crate::{host::Host, kernel::record::Record, sources::Link};
+use crate::{clock::now, host::Host, kernel::record::Record, sources::link::Link};
 
 const READ_BYTES: usize = 16 * 1024;
 /// How long the rest of a report of several records may take.

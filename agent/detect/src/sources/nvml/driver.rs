@@ -10,6 +10,7 @@ use crate::{
 };
 
 const LIBRARY: &str = "libnvidia-ml.so.1";
+/// Where the GPU Operator mounts its driver container's files, below the host's root.
 pub const OPERATOR_ROOT: &str = "run/nvidia/driver";
 /// The operator's driver container makes this when the driver works, and removes it before unloading.
 const OPERATOR_READY: &str = "run/nvidia/validations/.driver-ctr-ready";
@@ -53,6 +54,14 @@ pub fn find(host: &Host, configured: Option<&Path>) -> Driver {
         Some(library) => Driver::Unannounced(library),
         None if configured.is_some() => Driver::Expected("the configured nvml.library is not there"),
         None => Driver::Expected("libnvidia-ml.so.1 is in none of the usual places; set nvml.library"),
+    }
+}
+
+/// The library of the driver that is loaded, if one is.
+pub fn loaded_library(host: &Host, configured: Option<&Path>) -> Option<PathBuf> {
+    match find(host, configured) {
+        Driver::Ready(library) | Driver::Unannounced(library) => Some(library),
+        Driver::Expected(_) | Driver::NotNeeded(_) => None,
     }
 }
 

@@ -15,9 +15,7 @@ use sickbay_api::{
 };
 
 use super::reading::{Answer, Fabric, Failure, Gpu, Step};
-use crate::{
-    hardware::GpuFacts, kernel::nvidia::catalogue, pci::Address, sources::child::Ending, survey::Survey, verdict::*,
-};
+use crate::{child::Ending, hardware::GpuFacts, kernel::nvidia::catalogue, pci::Address, survey::Survey, verdict::*};
 
 const HUNG: &str = "ProbeHung";
 const MISMATCH: &str = "VersionMismatch";

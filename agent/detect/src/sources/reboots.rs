@@ -10,12 +10,13 @@ use std::{
 use jiff::Timestamp;
 use sickbay_api::{node_health::SourceState, text::printable};
 
-use super::{Link, Observation, Setup, journal, sysfs::list};
+use super::{journal, link::Link, setup::Setup, sysfs::list};
 use crate::{
     host::Host,
     kernel::{Recogniser, Sighting, Time},
     last_boot::{Ending, LastBoot},
     ledger::merge,
+    observation::Observation,
     verdict::MAX_EVIDENCE_BYTES,
 };
 
@@ -65,7 +66,7 @@ fn last_words(setup: &Setup, last_boot: &LastBoot) -> Vec<Sighting> {
     let mut recogniser = Recogniser::new(setup.config.clone());
     let mut words: Vec<Sighting> = Vec::new();
     let mut keep = |mut sighting: Sighting| {
-        setup.excuse_left_out_device(&mut sighting.finding);
+        setup.downgrade_if_ignored(&mut sighting.finding);
         if let Some(known) = words.iter_mut().find(|known| known.finding.is_same_fault(&sighting.finding)) {
             known.count = known.count.saturating_add(sighting.count);
             merge::absorb(&mut known.finding, sighting.finding);

@@ -1,7 +1,7 @@
 //! NVML, asked through a short-lived child. An open NVML handle blocks a driver unload and a GPU reset, and any call
 //! can hang beyond the reach of SIGKILL, so the agent itself never loads the library.
 
-pub(crate) mod driver;
+pub mod driver;
 mod judge;
 mod query;
 mod reading;
@@ -21,11 +21,13 @@ use self::{
     driver::Driver,
     judge::{Outcome, Waits},
 };
-use super::{
-    Observation, Probe, Setup,
+use super::{probe::Probe, setup::Setup};
+use crate::{
     child::{Ending, GRACE, Runner},
+    hardware::Gpus,
+    observation::Observation,
+    survey::Survey,
 };
-use crate::{hardware::Gpus, survey::Survey};
 
 const PROBE_ARGUMENT: &str = "--probe-nvml";
 const LOCK_FILE: &str = "nvml.lock";

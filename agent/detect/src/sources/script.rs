@@ -5,11 +5,15 @@ use std::{process::Stdio, time::Duration};
 use sickbay_api::FaultKind;
 use tokio::process::Command;
 
-use super::{
-    Observation, Probe,
+use super::probe::Probe;
+use crate::{
     child::{Ending, Runner},
+    config,
+    host::Host,
+    observation::Observation,
+    survey::Survey,
+    verdict::Detail,
 };
-use crate::{config, host::Host, survey::Survey, verdict::Detail};
 
 pub struct Script {
     host: Host,
