@@ -1,14 +1,37 @@
 //! The node agent. `sickbay-detect` finds the faults; this crate keeps them on disk, reports them to the node's
 //! NodeHealth and carries out the controller's orders.
+//!
+//! [`Agent`] makes every decision, in a pure step. [`Daemon`] is the loop that feeds it and does its I/O.
 
-pub mod actions;
-pub mod daemon;
+mod actions;
+mod daemon;
 mod hooks;
-pub mod metrics;
-pub mod order;
-pub mod report;
-pub mod state;
-pub mod store;
+mod metrics;
+mod order;
+mod report;
+mod state;
+mod step;
+mod store;
 mod supervisor;
 #[cfg(test)]
 mod testing;
+
+pub use self::{
+    actions::{Actions, RebootMethod},
+    daemon::Daemon,
+    metrics::Metrics,
+    order::{Allowed, Outcome},
+    state::State,
+    step::{Agent, Effect, Event, Mode, Now, WriteError},
+    store::Store,
+};
+
+/// What the fuzz targets and the integration tests exercise directly. No program uses these.
+#[doc(hidden)]
+pub mod internals {
+    pub use crate::{
+        order::TakenOrder,
+        report::build as build_report,
+        store::{decode, encode, fresh, salvage},
+    };
+}

@@ -4,12 +4,7 @@ use std::{net::SocketAddr, path::PathBuf, process::ExitCode};
 
 use clap::{Parser, builder::NonEmptyStringValueParser};
 use kube::Api;
-use sickbay_agent::{
-    actions::{Actions, reboot::RebootMethod},
-    daemon::Agent,
-    metrics::Metrics,
-    store::Store,
-};
+use sickbay_agent::{Actions, Daemon, Metrics, RebootMethod, Store};
 use sickbay_api::Period;
 use sickbay_detect::{Config, Host, Setup, nvml, state_file::DEFAULT_DIRECTORY};
 
@@ -91,7 +86,7 @@ fn main() -> ExitCode {
         // Before anything is created below a root that may be mistyped.
         host.boot_id()?;
         let _only_agent = host.claim()?;
-        let agent = Agent {
+        let daemon = Daemon {
             node_name: options.node_name,
             api,
             setup: Setup::new(host, config, options.state_dir.clone()),
@@ -100,6 +95,6 @@ fn main() -> ExitCode {
             readiness: sickbay_runtime::endpoints::serve(options.listen, metrics.registry()).await?,
             metrics,
         };
-        agent.run(stop).await
+        daemon.run(stop).await
     })
 }

@@ -1,29 +1,14 @@
-//! The report, and when to send it.
-
-use std::time::{Duration, Instant};
+//! The status that the agent reports. No I/O.
 
 use jiff::Timestamp;
 use sickbay_api::{
-    NodeHealth,
     conditions::{Condition, Conditions},
     keys::KERNEL_LOG_SOURCE,
-    node_health::{HEARTBEAT, NodeHealthStatus, SourceState},
+    node_health::{NodeHealthStatus, SourceState},
     text::some_of,
 };
-use sickbay_detect::Urgency;
 
 use crate::state::State;
-
-/// How long a mere change of count waits, so that a flood costs few writes.
-pub const ROUTINE_DELAY: Duration = Duration::from_secs(10);
-
-pub fn due(last_sent: Instant, unsent: Urgency) -> Instant {
-    match unsent {
-        Urgency::Urgent => last_sent,
-        Urgency::Routine => last_sent + ROUTINE_DELAY,
-        Urgency::Chronic | Urgency::Nothing => last_sent + HEARTBEAT.duration(),
-    }
-}
 
 pub fn build(
     state: &State,
@@ -60,19 +45,8 @@ pub fn build(
         sources: state.node.sources.clone(),
         inventory: state.node.hardware.devices.clone(),
         last_reboot: state.node.last_reboot.clone(),
-        order: state.order.clone(),
+        order: state.order.as_ref().map(|order| order.progress.clone()),
     }
-}
-
-/// Whether a copy of the NodeHealth is behind the known one, as when the watch lags the reply to our own write.
-pub fn is_older((copy, known): (&NodeHealth, &NodeHealth)) -> bool {
-    let version = |health: &NodeHealth| health.metadata.resource_version.as_ref()?.parse::<u64>().ok();
-    copy.metadata.uid == known.metadata.uid && version(copy) < version(known)
-}
-
-/// A slow reply must not bring back an object that the watch has since shown deleted or replaced.
-pub fn is_still_current(reply: &NodeHealth, known: Option<&NodeHealth>) -> bool {
-    known.is_some_and(|known| known.metadata.uid == reply.metadata.uid)
 }
 
 #[cfg(test)]

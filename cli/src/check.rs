@@ -3,7 +3,7 @@
 use std::{path::PathBuf, time::Duration};
 
 use sickbay_api::{keys::KERNEL_LOG_SOURCE, node_health::SourceState};
-use sickbay_detect::{Config, Host, NodeState, Row, Setup, Sources, state_file};
+use sickbay_detect::{Config, Host, NodeState, Row, Setup, Sources, Update, state_file};
 use sickbay_runtime::now;
 
 use crate::output::Report;
@@ -24,16 +24,18 @@ pub fn run(host_root: PathBuf, state_dir: PathBuf, mut config: Config) -> anyhow
     }
     let setup = Setup { once: true, ..Setup::new(host, config, state_dir) };
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-    runtime.block_on(async {
+    let read = runtime.block_on(async {
         let mut sources = Sources::start(&setup, &state);
-        while !sources.all_finished(0) {
-            if let Some((source, observation)) = sources.next().await {
+        while sources.finished_round().is_none() {
+            if let Update::Observed(source, observation) = sources.next().await? {
                 state.observe(&source, observation, now());
             }
         }
+        anyhow::Ok(())
     });
     // A read of broken hardware may never return.
     runtime.shutdown_background();
+    read?;
     Ok(report(state, notes))
 }
 

@@ -1,25 +1,20 @@
-//! A machine, and its agent: the real state, ledger, report and order logic, in a loop that mirrors the daemon's.
+//! A machine and its agent. The agent is the real step; this plays the daemon's loop, the sources and the disk.
 
 use std::{
+    collections::VecDeque,
     sync::{Arc, LazyLock},
     time::{Duration, Instant},
 };
 
 use jiff::{SignedDuration, Timestamp};
-use kube::ResourceExt;
-use sickbay_agent::{
-    actions::{Actions, reboot::RebootMethod},
-    order::{self, Claim, Facts, Next},
-    report,
-    state::State,
-};
+use sickbay_agent::{Agent, Allowed, Effect, Event, Mode, Now, Outcome, State, WriteError};
 use sickbay_api::{
     Finding, NodeHealth,
     keys::KERNEL_LOG_SOURCE,
-    node_health::{HEARTBEAT, SourceState},
-    order::{Order, OrderAction, OrderProgress, OrderState},
+    node_health::SourceState,
+    order::{Order, OrderAction},
 };
-use sickbay_detect::{Cursor, Observation, Urgency};
+use sickbay_detect::{Cursor, Observation, Round};
 
 use crate::kubelet::TestEnding;
 
@@ -37,23 +32,20 @@ static FINDINGS: LazyLock<[Finding; 3]> = LazyLock::new(|| {
     let fatal = r#"{"kind": "xid", "code": 79, "fatal": true, "action": "Reboot", "clears": "Reboot"}"#;
     [harmless, mild, fatal].map(|finding| serde_json::from_str(finding).unwrap())
 });
-static ACTIONS: LazyLock<Actions> =
-    LazyLock::new(|| Actions { reboot: Some(RebootMethod::Command(String::new())), may_reset_gpus: true });
+const MODE: Mode = Mode::Cluster(Allowed { reboot: true, reset_gpu: true });
 static MONOTONIC_ZERO: LazyLock<Instant> = LazyLock::new(Instant::now);
 
 pub struct Line {
     /// Fatal lines are numbered from one, through all boots.
     pub fault: Option<u32>,
     severity: Severity,
-    pub is_mended: bool,
+    pub is_fixed: bool,
     at: Timestamp,
 }
 
 /// A GPU reset under way.
 pub struct Reset {
-    order: Order,
-    /// The last fault's sequence and the length of the log at its start.
-    through: u64,
+    /// The length of the log at its start.
     lines: usize,
 }
 
@@ -94,31 +86,29 @@ pub struct Machine {
     /// The last fatal line that `disk` holds.
     on_disk: u32,
     states_lost: u32,
-    pub agent: Agent,
+    pub agent: Process,
 }
 
+/// One run of the agent's program.
 #[derive(Default)]
-pub struct Agent {
-    state: State,
-    health: Option<Arc<NodeHealth>>,
-    /// The UID and generation after seeing which the log must be read, and the one for which it has been.
-    asked: Option<(Option<String>, i64)>,
-    answered: Option<(Option<String>, i64)>,
+pub struct Process {
+    /// None until the machine is first switched on.
+    step: Option<Agent>,
+    /// A save takes a move of its own, so that the process can stall or die in it. Meanwhile events wait in the queue.
+    is_saving: bool,
+    /// Records from the log come with how far it had been read by then.
+    queue: VecDeque<(Event, Option<Reading>)>,
+    lines_read: usize,
+    /// The round that the step has asked for, until the log has been read.
+    round: Option<Round>,
+    /// How much of the log the step has taken in.
     reading: Reading,
-    unsent: Urgency,
-    is_unsaved: bool,
-    last_sent: Timestamp,
-    has_failed: bool,
-    claim: Option<Claim>,
-    is_writing: bool,
     pub reset: Option<Reset>,
-    pub has_news: bool,
     /// The version that its watch last set out to deliver, and that delivery if it is still on its way.
     pub watched: Option<String>,
     pub arriving: Option<Option<Arc<NodeHealth>>>,
     pub sent: Option<Report>,
-    /// `Some(None)` is a failure.
-    pub reply: Option<Option<Arc<NodeHealth>>>,
+    pub reply: Option<Result<Arc<NodeHealth>, WriteError>>,
 }
 
 impl Machine {
@@ -144,7 +134,7 @@ impl Machine {
     pub fn write_log(&mut self, severity: Severity, at: Timestamp) {
         let is_fatal = severity != Severity::Harmless;
         self.fatal_lines += u32::from(is_fatal);
-        self.log.push(Line { fault: is_fatal.then_some(self.fatal_lines), severity, is_mended: false, at });
+        self.log.push(Line { fault: is_fatal.then_some(self.fatal_lines), severity, is_fixed: false, at });
     }
 
     pub fn lose_state(&mut self, now: Timestamp) -> Option<Report> {
@@ -158,158 +148,124 @@ impl Machine {
         if self.disk.node.ledger.id.is_empty() {
             self.disk.node.ledger.id = format!("{}-{}", self.name, self.states_lost);
         }
-        self.disk.enter_boot(&self.boot_id(), now + self.skew);
+        let agent = Agent::new(self.disk.clone(), &self.boot_id(), Arc::default(), MODE, self.clocks(now));
+        let process = Process {
+            lines_read: agent.state().node.kernel_cursor.unwrap_or(0) as usize,
+            step: Some(agent),
+            reading: Reading { faults: self.on_disk, ..Reading::default() },
+            ..Process::default()
+        };
+        let stray = std::mem::replace(&mut self.agent, process).sent;
+        self.send(Event::SourcesStarted(vec![KERNEL_LOG_SOURCE.into()]), now);
         let available = Observation::Availability { state: SourceState::Available, message: String::new() };
-        self.disk.node.observe(KERNEL_LOG_SOURCE, available, now + self.skew);
-        let reading = Reading { faults: self.on_disk, ..Reading::default() };
-        std::mem::replace(&mut self.agent, Agent { state: self.disk.clone(), reading, ..Agent::default() }).sent
+        self.send(Event::Observed(KERNEL_LOG_SOURCE.into(), available), now);
+        stray
     }
 
-    fn save(&mut self) {
-        self.disk.clone_from(&self.agent.state);
-        self.agent.is_unsaved = false;
-        self.on_disk = self.agent.reading.faults;
-        self.faults = self.faults.max(self.on_disk);
-    }
-
-    fn changed(&mut self, urgency: Urgency) {
-        self.agent.unsent = self.agent.unsent.max(urgency);
-        self.agent.is_unsaved |= urgency != Urgency::Nothing;
-        if urgency == Urgency::Urgent {
-            self.save();
-        }
-    }
-
-    fn lines_read(&self) -> usize {
-        self.agent.state.node.kernel_cursor.unwrap_or(0) as usize
+    fn clocks(&self, now: Timestamp) -> Now {
+        Now { wall: now + self.skew, monotonic: *MONOTONIC_ZERO + now.as_duration().unsigned_abs() }
     }
 
     pub fn has_unread(&self) -> bool {
-        self.lines_read() < self.log.len() || self.agent.asked != self.agent.answered
+        self.agent.lines_read < self.log.len() || self.agent.round.is_some()
     }
 
     pub fn read_log(&mut self, now: Timestamp) {
-        let unread = &self.log[self.lines_read()..];
-        let faults = unread.iter().filter_map(|line| line.fault).fold(self.agent.reading.faults, u32::max);
-        self.agent.reading = Reading { boot: self.boot, at: now, lines: self.log.len(), faults };
+        let unread = &self.log[std::mem::replace(&mut self.agent.lines_read, self.log.len())..];
+        let faults = unread.iter().filter_map(|line| line.fault).max().unwrap_or(0);
+        let reading = Reading { boot: self.boot, at: now, lines: self.log.len(), faults };
         let sight = |line: &Line| (FINDINGS[line.severity as usize].clone().into(), line.at + self.skew);
         let cursor = Some(Cursor { sequence: self.log.len() as u64, uptime: Duration::ZERO });
         let records = Observation::KernelRecords { sightings: unread.iter().map(sight).collect(), cursor };
-        let urgency = self.agent.state.node.observe(KERNEL_LOG_SOURCE, records, now + self.skew);
-        self.changed(urgency);
-        if self.agent.answered != self.agent.asked {
-            self.agent.answered.clone_from(&self.agent.asked);
-            self.agent.unsent = Urgency::Urgent;
-        }
-        self.agent.has_news = true;
+        self.agent.queue.push_back((Event::Observed(KERNEL_LOG_SOURCE.into(), records), Some(reading)));
+        self.agent.queue.extend(self.agent.round.take().map(|round| (Event::SourcesRead(round), None)));
+        self.work_through_queue(now);
     }
 
-    pub fn take_health(&mut self, health: Option<Arc<NodeHealth>>) {
-        let agent = &mut self.agent;
-        if !agent.has_failed && health.as_deref().zip(agent.health.as_deref()).is_some_and(report::is_older) {
-            return;
-        }
-        agent.asked = health.as_ref().map(|it| (it.uid(), it.metadata.generation.unwrap())).or(agent.asked.take());
-        agent.health = health;
-        agent.has_news = true;
+    pub fn send(&mut self, event: Event, now: Timestamp) {
+        self.agent.queue.push_back((event, None));
+        self.work_through_queue(now);
     }
 
-    pub fn take_reply(&mut self, reply: Option<Arc<NodeHealth>>) {
-        (self.agent.is_writing, self.agent.has_failed, self.agent.has_news) = (false, reply.is_none(), true);
-        match reply {
-            Some(health) if report::is_still_current(&health, self.agent.health.as_deref()) => {
-                self.take_health(Some(health))
-            }
-            Some(_) => {}
-            None => self.agent.unsent = Urgency::Urgent,
-        }
+    /// When the agent's timer fires.
+    pub fn next_wake(&self) -> Option<Timestamp> {
+        let wake = self.agent.step.as_ref()?.next_wake()?;
+        Some(Timestamp::UNIX_EPOCH + (wake - *MONOTONIC_ZERO))
     }
 
-    pub fn report_due(&self) -> Option<Timestamp> {
-        let agent = &self.agent;
-        let is_broken = || agent.state.node.ledger.faults.iter().any(|it| it.finding.fatal && it.is_active());
-        let pause = match agent.unsent {
-            _ if agent.has_failed => Duration::from_millis(300),
-            Urgency::Urgent => Duration::ZERO,
-            Urgency::Routine => report::ROUTINE_DELAY,
-            Urgency::Chronic | Urgency::Nothing => HEARTBEAT.duration(),
-        };
-        (!agent.is_writing && agent.health.is_some() && (agent.answered.is_some() || is_broken()))
-            .then(|| agent.last_sent + pause)
+    pub fn can_act(&self, now: Timestamp) -> bool {
+        self.agent.is_saving || self.next_wake().is_some_and(|wake| wake <= now)
     }
 
     pub fn has_news_to_report(&self) -> bool {
-        self.agent.unsent >= Urgency::Routine && self.report_due().is_some()
+        self.agent.step.as_ref().is_some_and(Agent::has_changes_to_report)
     }
 
-    /// Returns the order that it starts.
+    /// Finishes a save, or else fires the timer. Returns the order that this starts.
     pub fn act(&mut self, now: Timestamp) -> Option<Order> {
-        self.agent.has_news = false;
-        let health = self.agent.health.clone().filter(|_| !self.agent.is_writing)?;
-        let clock = *MONOTONIC_ZERO + now.as_duration().unsigned_abs();
-        let (state, claim) = (&self.agent.state, self.agent.claim.as_ref());
-        let (boot_id, remembered) = (&state.node.boot_id, state.order.as_ref());
-        let (mut accepting, mut started) = (None, None);
-        match order::next(&Facts { health: &health, boot_id, remembered, claim, actions: &ACTIONS, now: clock }) {
-            Next::Nothing => {}
-            Next::Record(progress) => self.record(progress),
-            Next::Start(order) => {
-                self.start(&order);
-                started = Some(order);
-            }
-            Next::Accept(order) => {
-                self.agent.unsent = Urgency::Urgent;
-                accepting = Some(Claim { order, at: clock });
-            }
+        if !std::mem::take(&mut self.agent.is_saving) {
+            self.send(Event::Timer, now);
+            return None;
         }
-        if self.report_due().is_some_and(|due| due <= now) {
-            self.send_report(&health, accepting, now);
+        self.disk.clone_from(self.agent.step.as_ref().unwrap().state());
+        self.on_disk = self.agent.reading.faults;
+        self.faults = self.faults.max(self.on_disk);
+        let started = self.step(Event::Saved(Ok(())), now);
+        self.work_through_queue(now);
+        started
+    }
+
+    fn work_through_queue(&mut self, now: Timestamp) {
+        while !self.agent.is_saving
+            && let Some((event, reading)) = self.agent.queue.pop_front()
+        {
+            if let Some(reading) = reading {
+                self.agent.reading = Reading { faults: reading.faults.max(self.agent.reading.faults), ..reading };
+            }
+            assert_eq!(self.step(event, now), None, "an order started without a save before it");
+        }
+    }
+
+    /// Returns the order that the step starts.
+    fn step(&mut self, event: Event, now: Timestamp) -> Option<Order> {
+        let (clocks, mut started) = (self.clocks(now), None);
+        for effect in self.agent.step.as_mut().unwrap().step(event, clocks) {
+            let process = &mut self.agent;
+            match effect {
+                Effect::Save => process.is_saving = true,
+                Effect::ReadSources(round) => process.round = Some(round),
+                Effect::Report(health) => process.sent = Some(Report { health, reading: process.reading }),
+                // No object has the empty version, so the new watch delivers whatever there is.
+                Effect::RestartWatch => (process.watched, process.arriving) = (Some(String::new()), None),
+                Effect::RunOrder(order) => {
+                    self.start(&order);
+                    started = Some(order);
+                }
+                Effect::RunHook(_) => panic!("an agent in a cluster ran a hook"),
+                Effect::Log(_) => {}
+            }
         }
         started
     }
 
-    fn record(&mut self, progress: OrderProgress) {
-        self.agent.state.order = Some(progress);
-        self.changed(Urgency::Urgent);
-    }
-
     fn start(&mut self, order: &Order) {
-        self.record(order::progress(order, OrderState::Started, ""));
-        (self.agent.claim, self.agent.reset) = (None, None);
+        // The daemon drops the work of the order before, and its outcome with it.
+        self.agent.reset = None;
+        self.agent.queue.retain(|(event, _)| !matches!(event, Event::OrderRan(_)));
         if std::mem::take(&mut self.fails_a_repair) {
-            self.record(order::progress(order, OrderState::Failed, "its command failed"));
+            self.agent.queue.push_back((Event::OrderRan(Outcome::Failed("its command failed".into())), None));
         } else if order.action == OrderAction::ResetGpu {
-            let (through, lines) = (self.agent.state.node.ledger.last_sequence, self.log.len());
-            self.agent.reset = Some(Reset { order: order.clone(), through, lines });
+            self.agent.reset = Some(Reset { lines: self.log.len() });
         } else {
             self.is_shutting_down |= !self.is_hung;
+            self.agent.queue.push_back((Event::OrderRan(Outcome::RebootUnderWay), None));
         }
     }
 
     pub fn end_reset(&mut self, now: Timestamp) {
-        let Reset { order, through, lines } = self.agent.reset.take().unwrap();
-        self.log[..lines].iter_mut().for_each(|line| line.is_mended = line.severity == Severity::NeedsReset);
-        self.agent.state.node.ledger.gpus_were_reset(&order.gpus, through, now + self.skew);
-        self.record(order::progress(&order, OrderState::Completed, ""));
-        self.agent.has_news = true;
+        let Reset { lines } = self.agent.reset.take().unwrap();
+        self.log[..lines].iter_mut().for_each(|line| line.is_fixed = line.severity == Severity::NeedsReset);
+        self.send(Event::OrderRan(Outcome::GpusReset), now);
         self.relapse(Severity::NeedsReset, now);
-    }
-
-    fn send_report(&mut self, health: &NodeHealth, accepting: Option<Claim>, now: Timestamp) {
-        self.agent.state.node.catch_up(health, now + self.skew);
-        if self.agent.is_unsaved || self.agent.state.node.ledger != self.disk.node.ledger {
-            self.save();
-        }
-        let agent = &mut self.agent;
-        let observed = agent.answered.as_ref().filter(|(uid, _)| *uid == health.metadata.uid).map_or(0, |it| it.1);
-        let previous = health.status.as_ref().map_or(&[][..], |report| &report.conditions);
-        let mut status = report::build(&agent.state, observed, None, previous, now + self.skew);
-        if let Some(claim) = accepting {
-            status.order = Some(order::progress(&claim.order, OrderState::Accepted, ""));
-            agent.claim = Some(claim);
-        }
-        let health = NodeHealth { metadata: health.metadata.clone(), spec: health.spec.clone(), status: Some(status) };
-        (agent.unsent, agent.last_sent, agent.is_writing) = (Urgency::Nothing, now, true);
-        agent.sent = Some(Report { health: Arc::new(health), reading: agent.reading });
     }
 }

@@ -78,7 +78,7 @@ impl World {
         site.truth.reported = site.truth.reported.max(reading.faults);
         // The log of an earlier boot is gone, but the report shows what the agent had found in it.
         let is_clean = match reading.boot == site.machine.boot {
-            true => !site.machine.log[..reading.lines].iter().any(|line| line.fault.is_some() && !line.is_mended),
+            true => !site.machine.log[..reading.lines].iter().any(|line| line.fault.is_some() && !line.is_fixed),
             false => !health.live_faults().any(|fault| fault.finding.fatal && fault.is_active()),
         };
         for pass in &mut site.truth.passes {

@@ -3,6 +3,7 @@
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use jiff::{SignedDuration, Timestamp};
+use sickbay_agent::{Event, WriteError};
 use sickbay_controller::{
     decide::{
         action::{Action, Call, Write},
@@ -132,7 +133,7 @@ impl World {
 
     /// Lets time pass until someone's timer fires.
     pub fn idle(&mut self) {
-        let timers = self.sites.iter().filter_map(|site| site.machine.report_due()).chain(self.controller.next_wake());
+        let timers = self.sites.iter().filter_map(|site| site.machine.next_wake()).chain(self.controller.next_wake());
         self.now = timers.fold(self.now + Duration::from_secs(61), Timestamp::min).max(self.now);
     }
 
@@ -152,11 +153,10 @@ impl World {
         for (index, Site { machine, pods, .. }) in self.sites.iter().enumerate() {
             let agent = &machine.agent;
             let stored = self.server.healths.get(machine.name).and_then(|it| it.metadata.resource_version.as_ref());
-            let is_due = agent.has_news || machine.report_due().is_some_and(|due| due <= self.now);
             offer(pods.has_news() && controller.fleet.pods.contains_key(machine.name), Move::WatchPods(index), 3);
             offer(agent.arriving.is_some() || stored != agent.watched.as_ref(), Move::AgentWatches(index), 4);
             offer(machine.has_unread(), Move::AgentReads(index), 5);
-            offer(is_due, Move::AgentActs(index), 6);
+            offer(machine.can_act(self.now), Move::AgentActs(index), 6);
             offer(agent.sent.is_some(), Move::ReportLands(index), 7);
             offer(agent.reply.is_some(), Move::ReportReturns(index), 8);
             offer(machine.is_shutting_down, Move::Boot(index), 9);
@@ -182,7 +182,7 @@ impl World {
             Move::AgentWatches(index) => {
                 let machine = &mut self.sites[index].machine;
                 if let Some(health) = machine.agent.arriving.take() {
-                    machine.take_health(health);
+                    machine.send(Event::Watched(health), now);
                 } else {
                     let stored = self.server.healths.get(machine.name);
                     machine.agent.watched = stored.and_then(|it| it.metadata.resource_version.clone());
@@ -198,13 +198,17 @@ impl World {
             }
             Move::ReportLands(index) => {
                 let report = self.sites[index].machine.agent.sent.take().unwrap();
-                let reply = self.land_report(index, report).filter(|_| !self.is_unlucky());
+                let reply = match self.land_report(index, report) {
+                    None => Err(WriteError::Conflict),
+                    Some(_) if self.is_unlucky() => Err(WriteError::Failed),
+                    Some(health) => Ok(health),
+                };
                 self.sites[index].machine.agent.reply = Some(reply);
             }
             Move::ReportReturns(index) => {
                 let machine = &mut self.sites[index].machine;
                 let reply = machine.agent.reply.take().unwrap();
-                machine.take_reply(reply);
+                machine.send(Event::Reported(reply), now);
             }
             Move::Boot(index) => self.power_on(index),
             Move::ResetEnds(index) => self.sites[index].machine.end_reset(now),

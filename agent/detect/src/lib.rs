@@ -33,7 +33,7 @@ pub use self::{
     observation::{Cursor, Observation},
     pci::Address,
     saved::{Row, Scanner, Tally},
-    sources::{ACCEPT_HARDWARE_FILE, Round, Setup, Sources},
+    sources::{ACCEPT_HARDWARE_FILE, Round, Setup, SourceStopped, Sources, Update},
 };
 
 /// NVIDIA's management library.

@@ -1,6 +1,6 @@
 //! What is known about the node: its faults, hardware and sources. No I/O. The agent keeps it across reboots.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -71,7 +71,8 @@ impl NodeState {
     }
 
     /// Forgets the sources and devices that the configuration now leaves out.
-    pub fn reconfigure(&mut self, exists: impl Fn(&str) -> bool, config: &Config, now: Timestamp) {
+    pub fn reconfigure(&mut self, sources: &[Arc<str>], config: &Config, now: Timestamp) {
+        let exists = |name: &str| sources.iter().any(|source| **source == *name);
         self.sources.retain(|source| exists(&source.name));
         self.suspicions.retain(|source, _| exists(source));
         let is_ignored = |fault: &Fault| {

@@ -1,12 +1,13 @@
 //! Carrying out an order. The agent does only what its flags allow.
 
-pub mod reboot;
+mod reboot;
 mod reset;
 
-use futures::{FutureExt, future::BoxFuture};
-use reboot::RebootMethod;
 use sickbay_api::order::{Order, OrderAction};
 use sickbay_detect::Setup;
+
+pub use self::reboot::RebootMethod;
+use crate::order::{Allowed, Outcome};
 
 #[derive(Clone, Debug, Default)]
 pub struct Actions {
@@ -14,37 +15,19 @@ pub struct Actions {
     pub may_reset_gpus: bool,
 }
 
-/// How an order's work ended. A reboot that is under way has not.
-#[derive(Debug, PartialEq)]
-pub enum Effect {
-    RebootUnderWay,
-    GpusReset(Vec<String>),
-    Failed(String),
-}
-
 impl Actions {
-    /// Why the agent cannot do this, if it cannot.
-    pub fn refusal(&self, action: OrderAction) -> Option<&'static str> {
-        match action {
-            OrderAction::Reboot => self.reboot.is_none().then_some("the agent was given no reboot method"),
-            OrderAction::ResetGpu => (!self.may_reset_gpus).then_some("the agent was not given --allow-gpu-reset"),
-            OrderAction::Unknown => Some("this agent does not know the order's action"),
-        }
+    pub(crate) fn allowed(&self) -> Allowed {
+        Allowed { reboot: self.reboot.is_some(), reset_gpu: self.may_reset_gpus }
     }
 
-    pub fn run(&self, order: Order, setup: Setup) -> BoxFuture<'static, Effect> {
-        let (refusal, method) = (self.refusal(order.action), self.reboot.clone());
-        let work = async move {
-            match (refusal, order.action, method) {
-                (None, OrderAction::Reboot, Some(method)) => {
-                    method.run(&setup.host, &order.reason).await.map(|()| Effect::RebootUnderWay)
-                }
-                (None, OrderAction::ResetGpu, _) => {
-                    reset::run(&setup, &order.gpus).await.map(|()| Effect::GpusReset(order.gpus))
-                }
-                _ => Err(refusal.unwrap_or_default().into()),
+    pub(crate) async fn run(&self, order: Order, setup: &Setup) -> Outcome {
+        let ran = match (self.allowed().refusal(order.action), order.action, &self.reboot) {
+            (None, OrderAction::Reboot, Some(method)) => {
+                method.run(&setup.host, &order.reason).await.map(|()| Outcome::RebootUnderWay)
             }
+            (None, OrderAction::ResetGpu, _) => reset::run(setup, &order.gpus).await.map(|()| Outcome::GpusReset),
+            (refusal, ..) => Err(refusal.unwrap_or_default().into()),
         };
-        work.map(|result| result.unwrap_or_else(Effect::Failed)).boxed()
+        ran.unwrap_or_else(Outcome::Failed)
     }
 }

@@ -20,7 +20,7 @@ pub enum RebootMethod {
 
 impl RebootMethod {
     /// An error means that no reboot is coming.
-    pub async fn run(&self, host: &Host, reason: &str) -> Result<(), String> {
+    pub(super) async fn run(&self, host: &Host, reason: &str) -> Result<(), String> {
         let reason = printable(reason, 300);
         tracing::warn!("rebooting the host: {reason}");
         match self {

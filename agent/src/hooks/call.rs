@@ -4,8 +4,9 @@ use sickbay_api::{Action, ClearRule, Fault, Period, keys::KERNEL_LOG_SOURCE, nod
 
 use crate::state::State;
 
-/// A source often goes a little before the fault that explains it is reported.
-const FOREWARNING: Period = Period::minutes(10);
+/// A source often becomes unavailable shortly before the fault that explains it is reported. One that was lost up to
+/// this long before a fault must come back before the host counts as clean.
+const LOST_WITH_FAULT: Period = Period::minutes(10);
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Call {
@@ -46,7 +47,7 @@ fn needs_person(fault: &Fault) -> bool {
 }
 
 fn is_clean(state: &State, fatal: &[&Fault]) -> bool {
-    let since = fatal.iter().map(|fault| FOREWARNING.before(fault.first_seen)).min();
+    let since = fatal.iter().map(|fault| LOST_WITH_FAULT.before(fault.first_seen)).min();
     let sources = &state.node.sources;
     !fatal.iter().any(|fault| fault.is_active())
         && sources.iter().any(|source| source.name == KERNEL_LOG_SOURCE && source.state == SourceState::Available)

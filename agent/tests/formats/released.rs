@@ -3,7 +3,7 @@
 use std::{fs, path::Path};
 
 use serde_json::Value;
-use sickbay_agent::store::{decode, encode};
+use sickbay_agent::internals::{decode, encode};
 
 use crate::lost::lost;
 

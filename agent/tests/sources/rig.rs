@@ -1,8 +1,8 @@
 use std::{fs, io::Write, os::unix::fs::symlink, path::PathBuf, time::Duration};
 
-use sickbay_agent::state::State;
+use sickbay_agent::State;
 use sickbay_api::{Fault, node_health::Source};
-use sickbay_detect::{Config, Host, Setup, Sources, Urgency};
+use sickbay_detect::{Config, Host, Round, Setup, Sources, Update, Urgency};
 use tempfile::TempDir;
 
 pub const PATIENCE: Duration = Duration::from_secs(60);
@@ -17,6 +17,7 @@ pub struct Rig {
     /// How far the state's clock is ahead, which is how a test lets a wait pass.
     pub ahead: Duration,
     boots: u32,
+    round: Round,
     sources: Option<Sources>,
 }
 
@@ -24,7 +25,7 @@ impl Rig {
     pub fn new(config: &str) -> Self {
         let root = tempfile::tempdir().unwrap();
         let (state, config) = (State::default(), config.into());
-        let rig = Self { root, config, state, urgent: 0, ahead: Duration::ZERO, boots: 1, sources: None };
+        let rig = Self { root, config, state, urgent: 0, ahead: Duration::ZERO, boots: 1, round: 0, sources: None };
         fs::create_dir(rig.path("state")).unwrap();
         rig
     }
@@ -109,7 +110,7 @@ impl Rig {
             let setup = Setup { prober: env!("CARGO_BIN_EXE_sickbay-agent").into(), ..setup };
             self.state.enter_boot(&boot_id, now);
             let sources = Sources::start(&setup, &self.state.node);
-            self.state.node.reconfigure(|name| sources.has(name), &setup.config, now);
+            self.state.node.reconfigure(&sources.names(), &setup.config, now);
             sources
         })
     }
@@ -119,7 +120,8 @@ impl Rig {
         let deadline = tokio::time::Instant::now() + PATIENCE;
         while !done(self) {
             let next = tokio::time::timeout_at(deadline, self.sources().next()).await;
-            if let Some((source, observation)) = next.unwrap_or_else(|_| panic!("gave up at {:#?}", self.state)) {
+            let update = next.unwrap_or_else(|_| panic!("gave up at {:#?}", self.state)).unwrap();
+            if let Update::Observed(source, observation) = update {
                 let urgency = self.state.node.observe(&source, observation, sickbay_runtime::now() + self.ahead);
                 self.urgent += usize::from(urgency == Urgency::Urgent);
             }
@@ -128,8 +130,10 @@ impl Rig {
 
     /// Has every source look, and returns the open faults as `REASON PLACE ACTION`, with a `!` if fatal.
     pub async fn look(&mut self) -> Vec<String> {
-        let round = self.sources().ask();
-        self.until(|rig| rig.sources().all_finished(round)).await;
+        self.round += 1;
+        let round = self.round;
+        self.sources().ask(round);
+        self.until(|rig| rig.sources().finished_round() == Some(round)).await;
         let show = |fault: &Fault| {
             let it = &fault.finding;
             let place = it.pci.as_deref().or(it.device.as_deref()).unwrap_or("-");

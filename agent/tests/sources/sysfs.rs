@@ -75,7 +75,7 @@ async fn a_lost_state_learns_the_inventory_from_its_last_report() {
     rig.state.node.ledger.id = "lost".into();
     rig.look().await;
     let mut health = NodeHealth::new("n", Default::default());
-    health.status = Some(sickbay_agent::report::build(&rig.state, 1, None, &[], sickbay_runtime::now()));
+    health.status = Some(sickbay_agent::internals::build_report(&rig.state, 1, None, &[], sickbay_runtime::now()));
     rig.stop();
     rig.state = Default::default();
     rig.unplug("0000:18:00.0");

@@ -1,10 +1,7 @@
 //! The state file.
 
 use jiff::Timestamp;
-use sickbay_agent::{
-    report,
-    store::{decode, encode, fresh, salvage},
-};
+use sickbay_agent::internals::{build_report, decode, encode, fresh, salvage};
 use sickbay_api::{NodeHealth, keys::KERNEL_LOG_SOURCE};
 use sickbay_detect::{
     Observation,
@@ -31,7 +28,7 @@ pub fn check(data: &[u8]) {
     let sightings = seen.into_iter().map(|sighting| (sighting, now)).collect();
     state.node.observe(KERNEL_LOG_SOURCE, Observation::KernelRecords { sightings, cursor: None }, now);
     state.node.catch_up(&NodeHealth::new("node", Default::default()), now);
-    let report = report::build(&state, 1, None, &[], now);
+    let report = build_report(&state, 1, None, &[], now);
     let dealt_with = report.acknowledged.max(state.told_through);
     assert!(report.faults.iter().any(|it| is_sound_lines(&it.finding) && it.sequence > dealt_with), "{report:?}");
     assert!(report.faults.len() <= MAX_FAULTS && i64::try_from(report.last_sequence).is_ok());

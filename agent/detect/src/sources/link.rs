@@ -14,6 +14,8 @@ pub type Round = u64;
 pub enum Message {
     Observed(Observation),
     Finished(Round),
+    /// The source's task has panicked or returned.
+    Stopped,
 }
 
 /// A source's end of the channel.

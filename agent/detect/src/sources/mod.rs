@@ -11,8 +11,9 @@ mod script;
 mod setup;
 mod sysfs;
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{collections::BTreeMap, panic::AssertUnwindSafe, sync::Arc};
 
+use futures::FutureExt;
 use sickbay_api::keys::KERNEL_LOG_SOURCE;
 use tokio::{
     runtime::{Builder, Handle},
@@ -35,6 +36,19 @@ use crate::{
     node_state::NodeState,
     observation::{Observation, PCI_SOURCE, RDMA_SOURCE},
 };
+
+#[derive(Debug)]
+pub enum Update {
+    /// What the source of this name saw.
+    Observed(Arc<str>, Observation),
+    /// One source has finished a round. [`Sources::finished_round`] tells whether all have.
+    RoundFinished,
+}
+
+/// Sources run until they are dropped, so this means a bug. Nothing that the source last said can be trusted any more.
+#[derive(Debug, thiserror::Error)]
+#[error("the source {0} has stopped unexpectedly")]
+pub struct SourceStopped(Arc<str>);
 
 /// The running sources. Dropping this stops them all.
 pub struct Sources {
@@ -77,37 +91,48 @@ impl Sources {
     {
         let name = Arc::<str>::from(name);
         self.finished.insert(name.clone(), None);
-        let link = Link::new(name, self.sender.clone(), self.rounds.subscribe());
-        self.tasks.spawn(source(link));
+        let source = source(Link::new(name.clone(), self.sender.clone(), self.rounds.subscribe()));
+        let sender = self.sender.clone();
+        self.tasks.spawn(async move {
+            // The panic hook has printed the cause. The news goes through the source's own channel, so that what the
+            // source sent before it stopped is still received.
+            let _ = AssertUnwindSafe(source).catch_unwind().await;
+            let _ = sender.send((name, Message::Stopped)).await;
+        });
     }
 
-    pub fn has(&self, name: &str) -> bool {
-        self.finished.contains_key(name)
+    pub fn names(&self) -> Vec<Arc<str>> {
+        self.finished.keys().cloned().collect()
     }
 
-    /// Asks every source to read to its end.
-    pub fn ask(&self) -> Round {
-        self.rounds.send_modify(|round| *round += 1);
-        *self.rounds.borrow()
+    /// Asks every source to read to its end. Each round must have a higher number than the last; the sources start
+    /// round 0 by themselves.
+    pub fn ask(&self, round: Round) {
+        self.rounds.send_replace(round);
     }
 
-    pub fn all_finished(&self, round: Round) -> bool {
-        self.finished.values().all(|finished| *finished >= Some(round))
+    /// The latest round that every source has finished.
+    pub fn finished_round(&self) -> Option<Round> {
+        self.finished.values().copied().min().flatten()
     }
 
-    /// The next observation and its source, or `None` when a source has finished a round.
-    pub async fn next(&mut self) -> Option<(Arc<str>, Observation)> {
-        match self.messages.recv().await? {
-            (name, Message::Observed(observation)) => Some((name, observation)),
-            (name, Message::Finished(round)) => {
+    /// Cancel safe.
+    pub async fn next(&mut self) -> Result<Update, SourceStopped> {
+        // The channel never closes, since `self` holds a sender.
+        let Some((name, message)) = self.messages.recv().await else { return std::future::pending().await };
+        match message {
+            Message::Observed(observation) => Ok(Update::Observed(name, observation)),
+            Message::Finished(round) => {
                 self.finished.insert(name, Some(round));
-                None
+                Ok(Update::RoundFinished)
             }
+            Message::Stopped => Err(SourceStopped(name)),
         }
     }
 }
 
-/// Runs a source on a thread of its own, so that it goes on while the daemon waits for the disk.
+/// Runs a source on a thread of its own, so that it goes on while the daemon waits for the disk. Returns when the
+/// source returns or panics.
 async fn on_own_thread(source: impl Future<Output = ()> + Send + 'static) {
     let (_until_dropped, stop) = oneshot::channel::<()>();
     let work = async {
@@ -126,4 +151,33 @@ async fn on_own_thread(source: impl Future<Output = ()> + Send + 'static) {
         Err(_) => Handle::current().block_on(work),
     });
     let _ = thread.await;
+}
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use sickbay_api::node_health::SourceState;
+
+    use super::*;
+
+    async fn announce_then_stop(link: Link, panics: bool) {
+        link.set_state(SourceState::Available, "").await;
+        assert!(!panics, "a bug in a source");
+    }
+
+    #[tokio::test]
+    async fn a_source_that_panics_or_returns_is_an_error_after_its_last_observation() {
+        for (panics, has_thread) in [(true, false), (true, true), (false, false), (false, true)] {
+            let mut sources = Sources::none();
+            match has_thread {
+                true => sources.spawn("broken", |link| on_own_thread(announce_then_stop(link, panics))),
+                false => sources.spawn("broken", |link| announce_then_stop(link, panics)),
+            }
+            assert!(matches!(sources.next().await, Ok(Update::Observed(..))));
+            let next = tokio::time::timeout(Duration::from_secs(20), sources.next()).await;
+            let error = next.expect("nobody noticed that the source stopped").unwrap_err();
+            assert_eq!(error.to_string(), "the source broken has stopped unexpectedly");
+        }
+    }
 }

@@ -38,9 +38,11 @@ pub async fn examine(setup: Setup, last_boot: Option<LastBoot>, mut link: Link) 
         };
         (availability, last_boot.map(|last_boot| ending(&setup, &last_boot)))
     });
+    let failed = |why: String| ((SourceState::Unavailable, why), rebooted.then(Ending::default));
     let ((state, message), ending) = match tokio::time::timeout(DEADLINE, look).await {
         Ok(Ok(looked)) => looked,
-        _ => ((SourceState::Unavailable, "reading the journal took too long".into()), rebooted.then(Ending::default)),
+        Ok(Err(panic)) => failed(printable(&format!("reading the last boot failed: {panic}"), MAX_EVIDENCE_BYTES)),
+        Err(_) => failed("reading the journal took too long".into()),
     };
     if let Some(ending) = ending {
         link.send(Observation::LastBoot(ending)).await;

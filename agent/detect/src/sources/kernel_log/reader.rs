@@ -195,7 +195,11 @@ impl Reader {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::{config::Config, host::Host, sources::Sources};
+    use crate::{
+        config::Config,
+        host::Host,
+        sources::{Sources, Update},
+    };
 
     #[tokio::test]
     async fn an_overrun_of_the_device_is_a_fault_and_reopening_it_repeats_nothing() {
@@ -213,7 +217,7 @@ mod tests {
             }
             reader.send(&link).await;
         });
-        let (source, observation) = sources.next().await.unwrap();
+        let Ok(Update::Observed(source, observation)) = sources.next().await else { panic!("nothing was sent") };
         state.observe(&source, observation, now());
         let faults: Vec<_> = state.ledger.faults.iter().map(|it| (it.finding.reason.as_str(), it.count)).collect();
         assert_eq!(faults, [("RecordsLost", 40), ("Xid", 1)]);

@@ -1,0 +1,114 @@
+//! What to do about the controller's order. No I/O.
+//!
+//! An order runs at most once. The agent accepts it with a conditional write, saves it as started, and starts it before
+//! its deadline. It never starts an order that an earlier process accepted.
+
+mod taken;
+#[cfg(test)]
+mod tests;
+
+use std::time::Instant;
+
+use sickbay_api::{
+    NodeHealth,
+    order::{Order, OrderAction, OrderProgress, OrderState},
+};
+
+pub use self::taken::TakenOrder;
+
+/// The actions that the agent's flags allow.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Allowed {
+    pub reboot: bool,
+    pub reset_gpu: bool,
+}
+
+impl Allowed {
+    /// Why the agent cannot do this, if it cannot.
+    pub fn refusal(self, action: OrderAction) -> Option<&'static str> {
+        match action {
+            OrderAction::Reboot => (!self.reboot).then_some("the agent was given no reboot method"),
+            OrderAction::ResetGpu => (!self.reset_gpu).then_some("the agent was not given --allow-gpu-reset"),
+            OrderAction::Unknown => Some("this agent does not know the order's action"),
+        }
+    }
+}
+
+/// What came of running an order.
+#[derive(Debug, PartialEq)]
+pub enum Outcome {
+    /// The order stays open until the boot changes.
+    RebootUnderWay,
+    GpusReset,
+    Failed(String),
+}
+
+/// This process's attempt to accept an order. It is never saved, so that no later process can start the order.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Claim {
+    pub order: Order,
+    /// Taken before the accepting write is sent, so that a slow reply or a frozen process counts against the deadline.
+    pub at: Instant,
+}
+
+impl Claim {
+    pub fn is_in_time(&self, now: Instant) -> bool {
+        now < self.at + self.order.start_within.duration()
+    }
+}
+
+#[derive(Debug, PartialEq)]
+pub enum Next {
+    Nothing,
+    /// Publish `Accepted`, on the condition that the NodeHealth is still the one that holds the order.
+    Accept(Order),
+    Start(Claim),
+    /// Remember and publish this, running nothing.
+    Record(TakenOrder),
+}
+
+pub struct Facts<'a> {
+    pub health: &'a NodeHealth,
+    pub boot_id: &'a str,
+    pub remembered: Option<&'a OrderProgress>,
+    pub claim: Option<&'a Claim>,
+    /// Whether this process has started any order.
+    pub has_started_one: bool,
+    pub allowed: Allowed,
+    pub now: Instant,
+}
+
+pub fn next(facts: &Facts) -> Next {
+    let is_remembered = |id: &str| facts.remembered.is_some_and(|known| known.id == id);
+    let published = facts.health.status.as_ref().and_then(|report| report.order.as_ref());
+    if let Some(next) = published.filter(|it| !is_remembered(&it.id)).and_then(|it| resolve_published(it, facts)) {
+        return next;
+    }
+    let spec = &facts.health.spec;
+    let Some(order) = &spec.order else { return Next::Nothing };
+    if is_remembered(&order.id) || published.is_some_and(|taken| taken.id == order.id) {
+        return Next::Nothing;
+    }
+    if order.boot_id != facts.boot_id || spec.session.is_none() {
+        Next::Nothing
+    } else if let Some(why) = facts.allowed.refusal(order.action) {
+        Next::Record(TakenOrder::new(order, OrderState::Failed, why))
+    } else {
+        Next::Accept(order.clone())
+    }
+}
+
+/// The NodeHealth shows an order as taken that the state does not have. Either this process has just accepted it, or
+/// an earlier process took it and did not get it saved, or the report is out of date. In that last case, `None`.
+fn resolve_published(published: &OrderProgress, facts: &Facts) -> Option<Next> {
+    let taken = TakenOrder::from_report(published, facts.health.spec.order.as_ref());
+    let claim = facts.claim.filter(|claim| claim.order.id == published.id && published.state == OrderState::Accepted);
+    match claim {
+        Some(claim) if claim.is_in_time(facts.now) => Some(Next::Start(claim.clone())),
+        Some(_) => Some(Next::Record(taken.failed("the order could not start before its deadline"))),
+        // To start an order this process had to replace the report, so no earlier process's order is still in it.
+        None if facts.has_started_one => None,
+        None if facts.remembered.is_some() && !published.may_still_run() => None,
+        None => Some(Next::Record(taken.after_restart(facts.boot_id))),
+    }
+}

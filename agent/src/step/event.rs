@@ -1,0 +1,74 @@
+//! What goes into a step, and what comes out.
+
+use std::{sync::Arc, time::Instant};
+
+use jiff::Timestamp;
+use sickbay_api::{
+    Finding, NodeHealth,
+    order::{Order, OrderProgress},
+};
+use sickbay_detect::{Observation, Round};
+
+use crate::{hooks::Call, order::Outcome};
+
+#[derive(Clone, Copy, Debug)]
+pub struct Now {
+    /// For times that are saved or reported.
+    pub wall: Timestamp,
+    /// For timers and deadlines, which must not move when the clock is set.
+    pub monotonic: Instant,
+}
+
+#[derive(Debug)]
+pub enum Event {
+    /// The sources of these names are running. This is the first event.
+    SourcesStarted(Vec<Arc<str>>),
+    /// What the source of this name saw.
+    Observed(Arc<str>, Observation),
+    /// Every source has read to its end in this round.
+    SourcesRead(Round),
+    /// The watch has delivered the NodeHealth, or shown that there is none.
+    Watched(Option<Arc<NodeHealth>>),
+    /// Answers [`Effect::Save`].
+    Saved(Result<(), String>),
+    /// Answers [`Effect::Report`].
+    Reported(Result<Arc<NodeHealth>, WriteError>),
+    /// Answers the latest [`Effect::RunOrder`].
+    OrderRan(Outcome),
+    /// Answers [`Effect::RunHook`].
+    HookRan { call: Call, has_succeeded: bool },
+    /// Time has passed. Send this at [`super::Agent::next_wake`]; more often does no harm.
+    Timer,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum WriteError {
+    /// The NodeHealth has changed since the version that the report was based on.
+    Conflict,
+    /// Refused or unanswered. The write may have been applied all the same.
+    Failed,
+}
+
+#[derive(Debug, PartialEq)]
+pub enum Effect {
+    /// Write [`super::Agent::state`] to disk. This is always a step's last effect, and the next event must be
+    /// [`Event::Saved`]: a report or an order may be waiting for exactly this state to be durable.
+    Save,
+    /// Have every source read to its end.
+    ReadSources(Round),
+    /// Replace the status, on the condition of this object's resourceVersion. That condition is what keeps a late
+    /// acceptance from landing after the controller has withdrawn the order.
+    Report(Arc<NodeHealth>),
+    RestartWatch,
+    /// Run this, and stop any order that is still running.
+    RunOrder(Order),
+    RunHook(Call),
+    Log(Log),
+}
+
+#[derive(Debug, PartialEq)]
+pub enum Log {
+    Fault(Finding),
+    Order { session: Option<String>, progress: OrderProgress },
+    SaveFailed(String),
+}

@@ -1,0 +1,282 @@
+//! Every decision of the agent, as one pure step: an [`Event`] and the time go in, and [`Effect`]s come out.
+//!
+//! There is no I/O and no clock here. The daemon and the simulation both drive this code.
+//!
+//! After taking in an event the agent works through its [`Stage`]s in order. Whatever a stage changes must be on disk
+//! before the next one acts on it, so a stage may end the step with [`Effect::Save`]; [`Event::Saved`] then resumes it.
+
+mod disk;
+mod event;
+mod reporter;
+#[cfg(test)]
+mod tests;
+
+use std::{sync::Arc, time::Instant};
+
+use sickbay_api::{
+    NodeHealth,
+    order::{Order, OrderState},
+};
+use sickbay_detect::{Config, Observation, Urgency};
+
+pub use self::event::{Effect, Event, Log, Now, WriteError};
+use self::{disk::Disk, reporter::Reporter};
+use crate::{
+    hooks::{Call, Schedule},
+    order::{self, Allowed, Claim, Next, Outcome, TakenOrder},
+    report,
+    state::State,
+};
+
+#[derive(Clone, Copy, Debug)]
+pub enum Mode {
+    /// Report to the NodeHealth, and carry out these of its orders.
+    Cluster(Allowed),
+    /// Run the configuration's hooks.
+    Standalone,
+}
+
+/// Each stage leads only to later ones, so a step always ends.
+enum Stage {
+    /// Choose what to do about the order, or with no cluster about the hooks.
+    Decide,
+    /// The order has been saved as started, or that save has failed.
+    StartOrder(Claim),
+    /// Prepare a report if one is due. It accepts the order, if one is given.
+    PrepareReport(Option<Order>),
+    SendReport(Arc<NodeHealth>, Option<Order>),
+}
+
+/// The last order that this process started.
+struct Started {
+    order: Order,
+    /// The sequence of the last fault before it. A reset clears no later one.
+    faults_through: u64,
+}
+
+/// The agent, from its start until it stops or the boot changes.
+pub struct Agent {
+    state: State,
+    config: Arc<Config>,
+    mode: Mode,
+    disk: Disk,
+    reporter: Reporter,
+    claim: Option<Claim>,
+    started: Option<Started>,
+    hooks: Schedule,
+    has_read_sources: bool,
+    /// Where to go on once the save in progress has ended.
+    after_save: Option<Stage>,
+    effects: Vec<Effect>,
+}
+
+impl Agent {
+    /// Takes over the state that the last process saved, in this boot or an earlier one.
+    pub fn new(mut state: State, boot_id: &str, config: Arc<Config>, mode: Mode, now: Now) -> Self {
+        let saved_order = state.order.clone();
+        state.enter_boot(boot_id, now.wall);
+        let ended = state.order.as_ref().filter(|_| state.order != saved_order);
+        let log = ended.map(|order| Effect::Log(Log::Order { session: None, progress: order.progress.clone() }));
+        Self {
+            state,
+            config,
+            mode,
+            disk: Disk::new(now.monotonic),
+            reporter: Reporter::new(now.monotonic),
+            claim: None,
+            started: None,
+            hooks: Schedule::default(),
+            has_read_sources: false,
+            after_save: None,
+            effects: Vec::from_iter(log),
+        }
+    }
+
+    pub fn state(&self) -> &State {
+        &self.state
+    }
+
+    pub fn into_state(self) -> State {
+        self.state
+    }
+
+    /// When there is something to do even if nothing happens before.
+    pub fn next_wake(&self) -> Option<Instant> {
+        [self.report_due(), self.disk.save_due(), self.hooks.due()].into_iter().flatten().min()
+    }
+
+    /// Whether the next report is due before the heartbeat, because it has something new to say.
+    pub fn has_changes_to_report(&self) -> bool {
+        self.reporter.has_unsent_changes() && self.report_due().is_some()
+    }
+
+    pub fn step(&mut self, event: Event, now: Now) -> Vec<Effect> {
+        self.take(event, now);
+        match self.after_save.take() {
+            Some(stage) => self.run(stage, now),
+            None if self.disk.save_due().is_some_and(|due| due <= now.monotonic) => self.save_then(Stage::Decide),
+            None => self.run(Stage::Decide, now),
+        }
+        std::mem::take(&mut self.effects)
+    }
+
+    fn take(&mut self, event: Event, now: Now) {
+        match event {
+            Event::SourcesStarted(names) => {
+                self.state.node.reconfigure(&names, &self.config, now.wall);
+                self.disk.changed(Urgency::Urgent);
+            }
+            Event::Observed(source, observation) => self.take_observation(&source, observation, now),
+            Event::SourcesRead(round) => {
+                self.has_read_sources = true;
+                self.reporter.take_round(round);
+            }
+            Event::Watched(health) => self.effects.extend(self.reporter.take_health(health)),
+            Event::Saved(result) => {
+                if self.disk.saved(result, now.monotonic) {
+                    // The report's StateSaved condition has changed.
+                    self.reporter.changed(Urgency::Urgent);
+                    self.effects.extend(self.disk.error.clone().map(|error| Effect::Log(Log::SaveFailed(error))));
+                }
+            }
+            Event::Reported(reply) => self.effects.extend(self.reporter.take_reply(reply)),
+            Event::OrderRan(outcome) => self.take_outcome(outcome, now),
+            Event::HookRan { call, has_succeeded } => self.take_hook_result(&call, has_succeeded, now),
+            Event::Timer => {}
+        }
+    }
+
+    fn take_observation(&mut self, source: &str, observation: Observation, now: Now) {
+        let node = &mut self.state.node;
+        let known_through = node.ledger.last_sequence;
+        let urgency = node.observe(source, observation, now.wall);
+        if urgency == Urgency::Urgent {
+            let new = node.ledger.faults.iter().filter(|fault| fault.sequence > known_through);
+            self.effects.extend(new.map(|fault| Effect::Log(Log::Fault(fault.finding.clone()))));
+        }
+        self.changed(urgency);
+    }
+
+    fn take_outcome(&mut self, outcome: Outcome, now: Now) {
+        let Some(Started { order, faults_through }) = &self.started else { return };
+        match outcome {
+            Outcome::RebootUnderWay => {}
+            Outcome::Failed(why) => self.record(TakenOrder::new(order, OrderState::Failed, &why)),
+            Outcome::GpusReset => {
+                self.state.node.ledger.gpus_were_reset(&order.gpus, *faults_through, now.wall);
+                self.record(TakenOrder::new(order, OrderState::Completed, ""));
+            }
+        }
+    }
+
+    fn take_hook_result(&mut self, call: &Call, has_succeeded: bool, now: Now) {
+        self.hooks.ended(call, has_succeeded, now.monotonic);
+        if has_succeeded {
+            call.settle(&mut self.state);
+            self.changed(Urgency::Urgent);
+        }
+    }
+
+    fn run(&mut self, stage: Stage, now: Now) {
+        match (stage, self.mode) {
+            (Stage::Decide, Mode::Cluster(allowed)) => self.decide_on_order(allowed, now),
+            (Stage::Decide, Mode::Standalone) => {
+                let call =
+                    self.hooks.start(&self.state, self.has_read_sources, self.config.hooks.settle, now.monotonic);
+                self.effects.extend(call.map(Effect::RunHook));
+            }
+            (Stage::StartOrder(claim), _) => self.start_order(claim, now),
+            (Stage::PrepareReport(accepting), _) => self.prepare_report(accepting, now),
+            (Stage::SendReport(health, accepting), _) => self.send_report(&health, accepting, now),
+        }
+    }
+
+    fn decide_on_order(&mut self, allowed: Allowed, now: Now) {
+        let Some(health) = self.reporter.settled_health() else { return };
+        let facts = order::Facts {
+            health,
+            boot_id: &self.state.node.boot_id,
+            remembered: self.state.order.as_ref().map(|order| &order.progress),
+            claim: self.claim.as_ref(),
+            has_started_one: self.started.is_some(),
+            allowed,
+            now: now.monotonic,
+        };
+        match order::next(&facts) {
+            Next::Nothing => self.prepare_report(None, now),
+            Next::Accept(order) => {
+                self.reporter.changed(Urgency::Urgent);
+                self.prepare_report(Some(order), now);
+            }
+            Next::Start(claim) => {
+                self.claim = None;
+                self.record(TakenOrder::started(&claim.order));
+                self.save_then(Stage::StartOrder(claim));
+            }
+            Next::Record(order) => {
+                self.record(order);
+                self.save_then(Stage::PrepareReport(None));
+            }
+        }
+    }
+
+    fn start_order(&mut self, claim: Claim, now: Now) {
+        // Saving can stall on a bad disk, so the deadline is checked again after it.
+        let too_late = (!claim.is_in_time(now.monotonic)).then(|| "saving the intent took too long".into());
+        if let Some(why) = self.disk.error.clone().or(too_late) {
+            self.record(TakenOrder::new(&claim.order, OrderState::Failed, &format!("not started: {why}")));
+            return self.save_then(Stage::PrepareReport(None));
+        }
+        self.effects.push(Effect::RunOrder(claim.order.clone()));
+        self.started = Some(Started { order: claim.order, faults_through: self.state.node.ledger.last_sequence });
+        self.prepare_report(None, now);
+    }
+
+    fn prepare_report(&mut self, accepting: Option<Order>, now: Now) {
+        let is_due = self.report_due().is_some_and(|due| due <= now.monotonic);
+        let Some(health) = self.reporter.health.clone().filter(|_| is_due) else { return };
+        let before = self.state.node.ledger.clone();
+        self.state.node.catch_up(&health, now.wall);
+        // Save first, so that a crash cannot take back a fault's number after the controller has seen it.
+        if self.disk.save_due().is_some() || before != self.state.node.ledger {
+            self.save_then(Stage::SendReport(health, accepting));
+        } else {
+            self.send_report(&health, accepting, now);
+        }
+    }
+
+    fn send_report(&mut self, health: &NodeHealth, accepting: Option<Order>, now: Now) {
+        let observed = self.reporter.observed_generation(health);
+        let previous = health.status.as_ref().map_or(&[][..], |report| &report.conditions);
+        let mut status = report::build(&self.state, observed, self.disk.error.as_deref(), previous, now.wall);
+        if let Some(order) = accepting {
+            status.order = Some(TakenOrder::new(&order, OrderState::Accepted, "").progress);
+            self.claim = Some(Claim { order, at: now.monotonic });
+        }
+        let (metadata, spec) = (health.metadata.clone(), health.spec.clone());
+        self.effects.push(Effect::Report(Arc::new(NodeHealth { metadata, spec, status: Some(status) })));
+        self.reporter.sent(now.monotonic);
+    }
+
+    fn report_due(&self) -> Option<Instant> {
+        let mut faults = self.state.node.ledger.faults.iter();
+        self.reporter.report_due(faults.any(|fault| fault.finding.fatal && fault.is_active()))
+    }
+
+    fn record(&mut self, order: TakenOrder) {
+        let session = self.reporter.health.as_ref().and_then(|health| health.spec.session.clone());
+        self.effects.push(Effect::Log(Log::Order { session, progress: order.progress.clone() }));
+        self.state.order = Some(order);
+        self.changed(Urgency::Urgent);
+    }
+
+    fn changed(&mut self, urgency: Urgency) {
+        self.disk.changed(urgency);
+        self.reporter.changed(urgency);
+    }
+
+    fn save_then(&mut self, stage: Stage) {
+        self.after_save = Some(stage);
+        self.effects.push(Effect::Save);
+    }
+}

@@ -1,0 +1,166 @@
+use std::time::Duration;
+
+use sickbay_api::{
+    ClearRule, Finding,
+    node_health::{NodeHealthSpec, NodeHealthStatus},
+    order::OrderAction,
+};
+
+use super::*;
+use crate::testing::{at, order, xid};
+
+const CLUSTER: Mode = Mode::Cluster(Allowed { reboot: true, reset_gpu: true });
+
+/// Plays the daemon, with a disk and a clock that the test controls.
+struct Rig {
+    agent: Agent,
+    now: Now,
+    disk: State,
+    save_result: Result<(), String>,
+    save_takes: Duration,
+}
+
+impl Rig {
+    fn start(disk: State, mode: Mode) -> Self {
+        let now = Now { wall: at(0), monotonic: Instant::now() };
+        let agent = Agent::new(disk.clone(), "boot", Arc::default(), mode, now);
+        let mut rig = Self { agent, now, disk, save_result: Ok(()), save_takes: Duration::ZERO };
+        rig.send(Event::SourcesStarted(vec!["log".into()]));
+        rig
+    }
+
+    /// Returns the effects, without saves and logs.
+    fn send(&mut self, event: Event) -> Vec<Effect> {
+        let mut effects = self.agent.step(event, self.now);
+        if effects.pop_if(|effect| *effect == Effect::Save).is_some() {
+            if self.save_result.is_ok() {
+                self.disk = self.agent.state().clone();
+            }
+            self.now.monotonic += self.save_takes;
+            effects.extend(self.send(Event::Saved(self.save_result.clone())));
+        }
+        effects.retain(|effect| !matches!(effect, Effect::Log(_)));
+        effects
+    }
+
+    fn find(&mut self, finding: Finding) -> Vec<Effect> {
+        let records = Observation::KernelRecords { sightings: vec![(finding.into(), self.now.wall)], cursor: None };
+        self.send(Event::Observed("log".into(), records))
+    }
+
+    /// Shows the agent its NodeHealth for the first time, and returns its first report.
+    fn connect(&mut self, health: Arc<NodeHealth>) -> Arc<NodeHealth> {
+        assert_eq!(self.send(Event::Watched(Some(health))), [Effect::ReadSources(1)]);
+        assert_eq!(self.send(Event::SourcesRead(0)), []);
+        report(&self.send(Event::SourcesRead(1)))
+    }
+
+    fn wake(&mut self) -> Vec<Effect> {
+        self.now.monotonic = self.agent.next_wake().unwrap();
+        self.send(Event::Timer)
+    }
+}
+
+fn health(action: Option<OrderAction>) -> Arc<NodeHealth> {
+    let order = action.map(|action| order(action, "boot"));
+    let mut health = NodeHealth::new("n", NodeHealthSpec { session: Some("s".into()), order, ..Default::default() });
+    health.metadata.generation = Some(3);
+    Arc::new(health)
+}
+
+#[track_caller]
+fn report(effects: &[Effect]) -> Arc<NodeHealth> {
+    let [Effect::Report(health)] = effects else { panic!("{effects:?}") };
+    health.clone()
+}
+
+fn status(health: &NodeHealth) -> &NodeHealthStatus {
+    health.status.as_ref().unwrap()
+}
+
+fn order_state(health: &NodeHealth) -> OrderState {
+    status(health).order.as_ref().unwrap().state
+}
+
+/// Returns the NodeHealth that shows the reset as started.
+fn start_reset(rig: &mut Rig) -> Arc<NodeHealth> {
+    let accepted = rig.connect(health(Some(OrderAction::ResetGpu)));
+    assert_eq!(order_state(&accepted), OrderState::Accepted);
+    let effects = rig.send(Event::Reported(Ok(accepted)));
+    assert_eq!(effects[0], Effect::RunOrder(order(OrderAction::ResetGpu, "boot")));
+    let started = report(&effects[1..]);
+    assert_eq!(rig.send(Event::Reported(Ok(started.clone()))), []);
+    started
+}
+
+#[test]
+fn a_generation_is_echoed_only_after_the_sources_are_read_but_a_fatal_fault_does_not_wait() {
+    assert_eq!(status(&Rig::start(State::default(), CLUSTER).connect(health(None))).observed_generation, 3);
+    let mut rig = Rig::start(State::default(), CLUSTER);
+    rig.send(Event::Watched(Some(health(None))));
+    assert_eq!(rig.find(xid(13, false)), []);
+    let early = report(&rig.find(xid(79, true)));
+    assert_eq!((status(&early).observed_generation, status(&early).faults.len()), (0, 2));
+}
+
+#[test]
+fn a_rising_count_is_saved_before_it_is_reported_and_both_wait() {
+    let mut rig = Rig::start(State::default(), CLUSTER);
+    rig.find(xid(13, false));
+    let first = rig.connect(health(None));
+    rig.send(Event::Reported(Ok(first)));
+    assert_eq!((rig.find(xid(13, false)), rig.disk.node.ledger.faults[0].count), (vec![], 1));
+    let before = rig.now.monotonic;
+    assert_eq!(status(&report(&rig.wake())).faults, rig.disk.node.ledger.faults);
+    assert_eq!((rig.now.monotonic - before, rig.disk.node.ledger.faults[0].count), (Duration::from_secs(10), 2));
+}
+
+#[test]
+fn an_order_does_not_run_if_saving_its_start_fails_or_outlasts_the_deadline() {
+    for (result, seconds) in [(Err("the disk is full".into()), 0), (Ok(()), 30)] {
+        let mut rig = Rig::start(State::default(), CLUSTER);
+        let accepted = rig.connect(health(Some(OrderAction::Reboot)));
+        (rig.save_result, rig.save_takes) = (result, Duration::from_secs(seconds));
+        assert_eq!(order_state(&report(&rig.send(Event::Reported(Ok(accepted))))), OrderState::Failed);
+    }
+}
+
+#[test]
+fn a_reset_completes_and_leaves_a_fault_that_came_during_it() {
+    let mut rig = Rig::start(State::default(), CLUSTER);
+    start_reset(&mut rig);
+    let faulty = report(&rig.find(Finding { clears: ClearRule::GpuReset, ..xid(95, true) }));
+    rig.send(Event::Reported(Ok(faulty)));
+    let completed = report(&rig.send(Event::OrderRan(Outcome::GpusReset)));
+    assert_eq!((order_state(&completed), status(&completed).faults[0].is_active()), (OrderState::Completed, true));
+}
+
+#[test]
+fn a_restart_during_a_reset_reports_it_failed_with_or_without_the_state() {
+    let mut rig = Rig::start(State::default(), CLUSTER);
+    let started = start_reset(&mut rig);
+    for disk in [rig.disk, State::default()] {
+        assert_eq!(order_state(&Rig::start(disk, CLUSTER).connect(started.clone())), OrderState::Failed);
+    }
+}
+
+#[test]
+fn repeated_conflicts_restart_the_watch() {
+    let mut rig = Rig::start(State::default(), CLUSTER);
+    rig.connect(health(None));
+    for _ in 0..3 {
+        assert_eq!(rig.send(Event::Reported(Err(WriteError::Conflict))), []);
+        report(&rig.wake());
+    }
+    assert_eq!(rig.send(Event::Reported(Err(WriteError::Conflict))), [Effect::RestartWatch]);
+}
+
+#[test]
+fn one_hook_runs_at_a_time_and_again_after_it_fails() {
+    let mut rig = Rig::start(State::default(), Mode::Standalone);
+    let Some(Effect::RunHook(call)) = rig.find(xid(79, true)).pop() else { panic!("no hook ran") };
+    assert_eq!((rig.send(Event::Timer), rig.agent.next_wake()), (vec![], None));
+    assert_eq!(rig.send(Event::HookRan { call: call.clone(), has_succeeded: false }), []);
+    assert_eq!(rig.wake(), [Effect::RunHook(call.clone())]);
+    assert_eq!((rig.send(Event::HookRan { call, has_succeeded: true }), rig.disk.told_through), (vec![], 1));
+}
