@@ -50,7 +50,7 @@ impl Hardware {
         let mut absent = std::mem::take(&mut self.devices);
         absent.retain(|device| !config.ignores(&device.pci));
         let mut known: Vec<_> = present.iter().map(|it| take(&mut absent, |old| same_place(old, &it.device))).collect();
-        // A like device in a new place is the old one, moved or renumbered.
+        // A new device of the same model as a missing one is taken to be that one, moved or renumbered.
         for (known, new) in known.iter_mut().zip(&present).filter(|(known, _)| known.is_none()) {
             *known = take(&mut absent, |old| old.model == new.device.model).map(|old| Device {
                 uuid: None,

@@ -92,7 +92,8 @@ impl Hardware {
         }
     }
 
-    /// Takes over the inventory that a lost state had published, so that what went meanwhile is still missed.
+    /// Takes over the inventory that a lost state had published, so that a device that has disappeared
+    /// since then is still reported as missing.
     pub fn inherit(&mut self, published: &[Device], now: Timestamp) {
         for old in published {
             match self.devices.iter_mut().find(|device| devices::same_place(device, old)) {

@@ -28,9 +28,12 @@ use crate::{config::Config, pci::Address, text::cut, verdict::Detail};
 pub const MAX_LINE_BYTES: usize = 8192;
 const MAX_NAME_CHARACTERS: usize = 15;
 
-/// Every built-in wording holds one of these, so a reader of large logs may skip all other lines. One of fewer than
-/// four bytes would make that search three times slower. It puts every sixteenth in one bucket, and in this order no
-/// bucket's letters spell a common word, which nearly halves its time: add new ones at the end.
+/// Every built-in message contains one of these, so `scan` can skip all other lines of a large log.
+///
+/// The list is tuned for aho-corasick's SIMD search. A keyword shorter than four bytes makes that three times slower.
+/// The search deals the keywords into sixteen buckets by their position, and checks a bucket whenever the text matches
+/// a mix of its keywords' first bytes. In this order no such mix spells a common word, which nearly halves the time,
+/// so add new keywords at the end.
 pub const KEYWORDS: &[&str] = &[
     // No fault, but it tells a saved log when its boot began.
     "Linux version",
@@ -190,7 +193,7 @@ impl<'a> DeviceMessage<'a> {
         let (driver, rest) = if is_bare { ("", message) } else { cut(message, " ")? };
         rest.bytes().next().filter(u8::is_ascii_hexdigit)?;
         // A port service or a network interface may be named between the address and the colon.
-        // With a process's ID there, the address is its name, and the text the name of a file of its choosing.
+        // A `[PID]` there means that a process has named itself like an address, and controls the text as well.
         let (name, text) = cut(rest, ": ").filter(|(name, _)| !name.contains('[') && !driver.ends_with(':'))?;
         let address = Address::split(name).map(|(address, _)| address).or_else(|| {
             let (address, _) = name.rsplit_once(':')?;
@@ -200,7 +203,7 @@ impl<'a> DeviceMessage<'a> {
     }
 }
 
-/// `NAME[PID]: segfault ... in FILE` and its like, where the workload chooses both the start and a long tail.
+/// `NAME[PID]: segfault ... in FILE` and similar lines, where the workload chooses both the start and a long tail.
 fn starts_with_process_name(message: &str) -> bool {
     let after_pid = |rest: &str, open: &str, close: &str| {
         rest.strip_prefix(open).and_then(split_number).is_some_and(|(_, rest)| rest.starts_with(close))

@@ -23,7 +23,7 @@ pub enum Urgency {
     Nothing,
     /// A fault that has long been recurring did so again. It is saved, and reported with the heartbeat.
     Chronic,
-    /// A known fault's count went up, or a new one took the place of its like.
+    /// A known fault's count went up, or in a full ledger a new fault replaced one that matters as much.
     Routine,
     Urgent,
 }
@@ -49,7 +49,8 @@ impl Ledger {
         let is_over = |fault: &&mut Fault| fault.finding.fatal && !fault.is_active() && !finding.fatal;
         let Some(known) = self.faults.iter_mut().rev().find(|fault| same(fault) && !is_over(fault)) else {
             let cleared_at = (finding.clears == ClearRule::Immediately).then_some(at);
-            // More faults than fit push each other out, and each would be news at every line.
+            // With more faults than fit, they keep replacing each other, and every log line would look like a new
+            // fault. Such a replacement is not urgent, or a flood would cost one report for each line.
             let peers = |fault: &Fault| fault.finding.fatal >= finding.fatal && fault.sequence > self.acknowledged;
             let is_crowded = self.faults.len() >= MAX_FAULTS && self.faults.iter().all(peers);
             self.insert(Fault {
@@ -104,7 +105,8 @@ impl Ledger {
         self.forget_settled();
     }
 
-    /// Clears what resetting these GPUs has mended. A fault after `through` came with the reset, and stays.
+    /// Clears the faults that resetting these GPUs has fixed. One with a sequence above `through` appeared after the
+    /// reset began, and stays.
     pub fn gpus_were_reset(&mut self, gpus: &[String], through: u64, now: Timestamp) {
         let card = |address: &String| crate::pci::Address::parse(address).map(crate::pci::Address::card);
         for fault in
@@ -125,7 +127,7 @@ impl Ledger {
     /// Takes in the NodeHealth's acknowledgement, and its faults too if this ledger is not the one that wrote them.
     pub fn catch_up(&mut self, health: &NodeHealth, boot_id: &str, now: Timestamp) {
         let published = health.status.as_ref();
-        if let Some(report) = published.filter(|report| !self.leads_from(report)) {
+        if let Some(report) = published.filter(|report| !self.is_source_of(report)) {
             let inherited = Self {
                 id: report.ledger.clone(),
                 last_sequence: report.last_sequence.max(health.acknowledged()),
@@ -152,9 +154,9 @@ impl Ledger {
         self.forget_settled();
     }
 
-    /// Whether this ledger is the one that wrote `report`, and not a copy from before, such as a full disk leaves.
-    /// Such a copy may since have given the report's numbers to other faults.
-    fn leads_from(&self, report: &NodeHealthStatus) -> bool {
+    /// Whether `report` was made from this ledger. A full disk can leave an older copy of the ledger behind. That copy
+    /// has the same ID, but may since have given the report's sequence numbers to other faults.
+    fn is_source_of(&self, report: &NodeHealthStatus) -> bool {
         let is_published = |own: &Fault| {
             let stamp = |fault: &Fault| (fault.sequence, fault.count, fault.last_seen);
             report.faults.iter().any(|it| {
@@ -167,7 +169,8 @@ impl Ledger {
             && self.faults.iter().filter(is_covered).all(is_published)
     }
 
-    /// Adds a fault from a lost ledger's successor, unless it is only the published one read again.
+    /// After the state was lost, adds a fault that was found since to the ledger taken back from the report. The log
+    /// was read again from its start, so a fault that the report has already is added only if it has recurred.
     fn carry_over(&mut self, mut fault: Fault) {
         let same = |known: &Fault| known.boot_id == fault.boot_id && known.finding.is_same_fault(&fault.finding);
         if let Some(index) = self.faults.iter().position(same) {

@@ -6,10 +6,10 @@ use sickbay_api::{ClearRule, Fault, Finding};
 use super::{Ledger, Urgency};
 use crate::survey::Check;
 
-/// So that one probe cannot fill the ledger, and its findings push each other out at every look.
+/// Without a cap, one probe could fill the ledger, and its findings would replace each other at every look.
 const MAX_PER_SOURCE: usize = 24;
 
-/// One look, after the waits have been weighed.
+/// One look by a probe, split into the findings that have lasted long enough and those that have not yet.
 pub struct Look<'a> {
     pub source: &'a str,
     pub confirmed: Vec<Finding>,

@@ -162,7 +162,7 @@ fn the_strongest_verdict_wins() {
 }
 
 #[test]
-fn a_reset_clears_only_what_it_mends() {
+fn a_reset_clears_only_what_it_fixes() {
     let mut ledger = ledger("a");
     let resettable =
         |code, pci: &str| Finding { clears: ClearRule::GpuReset, pci: Some(pci.into()), ..xid(code, true) };

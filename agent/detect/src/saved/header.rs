@@ -1,4 +1,4 @@
-//! What dmesg, syslog, journalctl and their like put before a kernel message.
+//! What dmesg, syslog, journalctl and similar tools put before a kernel message.
 //!
 //! A header is taken off from the left, word by word. Nothing is searched for, so a message that merely quotes a
 //! fault is never taken for one.

@@ -35,7 +35,7 @@ pub struct Volumes {
 
 impl Volumes {
     /// Makes a stopped filesystem's fault harmless if the host's mount table shows that the node does not use it.
-    pub fn excuse(&mut self, host: &Host, finding: &mut Finding) {
+    pub fn downgrade_if_only_pods_use(&mut self, host: &Host, finding: &mut Finding) {
         let Some(device) = finding.device.as_ref().filter(|_| finding.fatal && finding.reason == FILESYSTEM_STOPPED)
         else {
             return;
@@ -45,10 +45,10 @@ impl Volumes {
         }
         let is_btrfs = finding.evidence.iter().any(|line| line.starts_with("BTRFS"));
         if *self.is_pods.entry(device.clone()).or_insert_with(|| is_only_for_pods(host, device, is_btrfs)) {
-            let excused =
+            let harmless =
                 NOTE.event(finding.kind, "VolumeStopped", "a filesystem that the node itself does not use stopped");
             *finding =
-                Finding { device: finding.device.take(), evidence: std::mem::take(&mut finding.evidence), ..excused };
+                Finding { device: finding.device.take(), evidence: std::mem::take(&mut finding.evidence), ..harmless };
         }
     }
 }

@@ -128,7 +128,7 @@ impl Reader {
             return;
         }
         for mut sighting in self.recogniser.read(text, Time::SinceBoot(uptime)).into_iter().filter(|_| is_new) {
-            self.volumes.excuse(&self.setup.host, &mut sighting.finding);
+            self.volumes.downgrade_if_only_pods_use(&self.setup.host, &mut sighting.finding);
             self.setup.downgrade_if_ignored(&mut sighting.finding);
             let logged = match self.clock {
                 Clock::Live => None,

@@ -63,7 +63,8 @@ impl Nvml {
         Survey::new(if self.out_of_patience() { SourceState::Unavailable } else { SourceState::Starting }, why)
     }
 
-    /// The child holds the lock as its input, so that one stuck since before a restart of the agent gets no twin.
+    /// The locked file becomes the child's standard input, so the lock lasts as long as the child does. A child that
+    /// is stuck in the driver can outlive the agent, and the next agent must not start a second one.
     async fn lock(&self) -> Option<Stdio> {
         let path = self.setup.state_dir.join(LOCK_FILE);
         let Ok(file) = File::options().read(true).append(!self.setup.once).create(!self.setup.once).open(path) else {

@@ -123,7 +123,7 @@ fn active_nvlinks(device: &Device) -> Result<u32> {
     Ok(active.unwrap_or(0))
 }
 
-/// NVML's way to tell the editions of a structure apart.
+/// The version field by which NVML knows a structure's layout.
 const fn version<T>(edition: u32) -> u32 {
     size_of::<T>() as u32 | edition << 24
 }

@@ -77,7 +77,7 @@ impl Reader for Rdma {
         };
         let (adapters, mut survey) = match list(&directory) {
             Ok(adapters) => (adapters, Survey::available()),
-            // Ports that used to work are still to be missed.
+            // The remembered ports must still be reported as missing.
             Err(error) if error.kind() == ErrorKind::NotFound && !nics.is_empty() => {
                 (Vec::new(), Survey::unavailable("no RDMA driver is loaded"))
             }
