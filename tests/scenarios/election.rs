@@ -37,8 +37,8 @@ fn has_written(cluster: &Cluster, log: &str) -> bool {
 
 #[test]
 fn only_the_holder_of_the_lease_writes() {
-    let cluster = Cluster::start();
-    cluster.kill_controller();
+    let exclusive = Exclusive::without_controller();
+    let cluster = exclusive.cluster.clone();
     let mut first = contender(&cluster, "first", "leading");
     let mut second = contender(&cluster, "second", "standing by");
     eventually("the standby to be ready", || scrape(&cluster.sandbox, "second", "/readyz").contains("200 OK"));
@@ -129,7 +129,7 @@ fn a_deposed_leaders_writes_change_nothing_however_late_they_arrive() {
     assert!(!deposed.await_exit().success());
 
     // The successor dies in its turn, and a third finishes its work.
-    let _third = contender(&cluster, "third", "standing by");
+    let _third = contender(&cluster, "second-successor", "standing by");
     drop(successor);
     cut_lease_short(&cluster);
     lifted.behaviour().holds_tests = false;
@@ -208,7 +208,9 @@ fn a_session_that_a_new_leader_cannot_write_holds_the_others_back_for_a_minute_a
     let restarted = Instant::now();
     exclusive.start_controller(&[]);
     next.log(&xid(79));
+    // The minute begins before the controller's first write. Timing it from there leaves out a slow start.
+    eventually("a refused write", || exclusive.proxy.count(Fate::Refuse(403)) > 0);
     let is_tainted = || has_taint(&next.node(), QUARANTINE_TAINT);
-    within(Duration::from_secs(180), Duration::from_millis(500), "the taint", is_tainted);
+    within(Duration::from_secs(80), Duration::from_millis(500), "the taint", is_tainted);
     assert!(restarted.elapsed() >= Duration::from_secs(60));
 }

@@ -4,7 +4,7 @@ use kube::ResourceExt;
 use serde_json::json;
 use sickbay_api::{Quarantine, keys::PAUSE_CONFIG_MAP, quarantine::Phase};
 use sickbay_tests::{
-    cluster::{Cluster, NAMESPACE, object},
+    cluster::{NAMESPACE, object},
     machine::xid,
 };
 
@@ -13,21 +13,23 @@ use crate::support::*;
 #[test]
 fn a_burst_exceeds_no_limit_even_across_a_restart() {
     let limits = "limits: {maxQuarantined: 50%, maxDisrupted: 2, topology: [{label: rack, maxDisrupted: 1}]}";
-    let scenario = Scenario::on(Cluster::start(), "burst", limits);
+    let mut exclusive = Exclusive::new();
+    let scenario = exclusive.scenario("burst", limits);
     let names = ["a0", "a1", "a2", "b0", "b1", "b2", "c0", "c1", "c2"];
     let nodes = scenario.nodes(&names.map(|name| (name, json!({"rack": &name[..1]}))));
     nodes.iter().for_each(|node| node.behaviour().holds_tests = true);
     nodes.iter().for_each(|node| node.log(&xid(79)));
     scenario.await_status("both limits to fill", |it| (it.quarantined, it.disrupted, it.pending) == (5, 2, 4));
-    scenario.cluster.start_controller(&[]);
+    exclusive.start_controller(&[]);
     nodes.iter().for_each(|node| node.behaviour().holds_tests = false);
     nodes.iter().for_each(|node| drop(node.assert_recovered(1)));
 
-    let sessions = scenario.cluster.sessions.versions(|_| true);
+    let sessions = scenario.cluster.sessions.versions(|session| session.spec.node_name.starts_with("burst-"));
     let is_out = |session: &Quarantine| {
         matches!(session.phase(), Phase::Draining | Phase::Repairing | Phase::Validating | Phase::Releasing)
     };
-    assert_eq!(peak(&scenario.cluster.nodes.versions(|_| true), is_quarantined), 5);
+    let versions = scenario.cluster.nodes.versions(|node| node.name_any().starts_with("burst-"));
+    assert_eq!(peak(&versions, is_quarantined), 5);
     assert_eq!(peak(&sessions, is_out), 2);
     for rack in ["burst-a", "burst-b", "burst-c"] {
         assert_eq!(peak(&sessions, |session| is_out(session) && session.spec.node_name.starts_with(rack)), 1);
