@@ -116,6 +116,16 @@ fn a_rising_count_is_saved_before_it_is_reported_and_both_wait() {
 }
 
 #[test]
+fn an_early_report_shows_nothing_that_is_not_on_disk() {
+    let mut rig = Rig::start(State::default(), CLUSTER);
+    rig.find(xid(13, false));
+    rig.find(xid(13, false));
+    assert_eq!(rig.disk.node.ledger.faults[0].count, 1);
+    assert_eq!(status(&rig.connect(health(None))).faults, rig.disk.node.ledger.faults);
+    assert_eq!(rig.disk.node.ledger.faults[0].count, 2);
+}
+
+#[test]
 fn an_order_does_not_run_if_saving_its_start_fails_or_outlasts_the_deadline() {
     for (result, seconds) in [(Err("the disk is full".into()), 0), (Ok(()), 30)] {
         let mut rig = Rig::start(State::default(), CLUSTER);
