@@ -10,6 +10,11 @@ pub const REASON_ANNOTATION: &str = "sickbay.dev/reason";
 /// On a Node, for the moment before the write that releases it: a version of the Quarantine.
 pub const RELEASING_ANNOTATION: &str = "sickbay.dev/releasing";
 
+/// On a Node that a session has cordoned, with the value `true`. The guard refuses to uncordon a Node that keeps it.
+pub const HELD_LABEL: &str = "sickbay.dev/held";
+/// The name of the ValidatingAdmissionPolicy that guards a session's cordon, and of its binding.
+pub const GUARD_POLICY: &str = "sickbay-guard";
+
 /// On a Node, with the value `true`: no policy opens a session on it or disrupts it.
 pub const EXCLUDE_LABEL: &str = "sickbay.dev/exclude";
 /// The value of a GPU Operator `nvidia.com/gpu.deploy.*` label while its client is paused for a GPU reset.
@@ -47,3 +52,6 @@ pub const NODE_CONDITION_PREFIX: &str = "Sickbay";
 pub fn request_annotations(verb: &str) -> [String; 2] {
     ["by", "reason"].map(|part| format!("sickbay.dev/{verb}-{part}"))
 }
+
+/// The GPU Operator's, on a Node that was cordoned when its driver upgrade began. The upgrade then leaves it cordoned.
+pub const UPGRADE_KEEPS_CORDON_ANNOTATION: &str = "nvidia.com/gpu-driver-upgrade.node-initial-state.unschedulable";

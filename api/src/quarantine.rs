@@ -42,6 +42,7 @@ open_enum! { closed,
     printcolumn(name = "Outcome", type_ = "string", json_path = ".status.outcome"),
     printcolumn(name = "Cause", type_ = "string", json_path = ".spec.origin.cause"),
     printcolumn(name = "Age", type_ = "date", json_path = ".metadata.creationTimestamp"),
+    printcolumn(name = "Held By", type_ = "string", json_path = ".status.isolation.heldBy", priority = "1"),
     printcolumn(name = "Message", type_ = "string", json_path = ".status.message", priority = "1")
 )]
 #[x_kube(validation = Rule::new("has(self.origin) == has(oldSelf.origin)").message("origin is immutable"))]
@@ -121,6 +122,12 @@ pub struct QuarantineStatus {
     pub phase: Phase,
     pub reason: String,
     pub message: String,
+    /// The end of `message`, where that says what to do with kubectl.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub hint: String,
+    /// What stands in the way, for the reasons that name something.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub blocked_by: Option<BlockedBy>,
     /// Once Closed: Recovered, Released or NodeDeleted.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub outcome: Option<Outcome>,
@@ -143,6 +150,9 @@ pub struct QuarantineStatus {
 
     /// Empty for maintenance on a node that no policy selects.
     pub policy: String,
+    /// Policies that the session followed until they were deleted or renamed. A pause of one of them still applies.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub former_policies: Vec<String>,
     /// The rule set of the gravest fault so far.
     pub rule_set: String,
     /// The other rule sets that have matched, whose tests the node must pass too.
@@ -155,7 +165,8 @@ pub struct QuarantineStatus {
     /// The devices that those faults name, as they were then.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub devices: Vec<Device>,
-    /// How many GPUs the node had when it was isolated. Tests wait until as many are allocatable.
+    /// How many GPUs the node had when it was isolated, or when a person last asked for validation or a retry. Tests
+    /// wait until as many are allocatable.
     #[serde(rename = "allocatableGPUs")]
     pub allocatable_gpus: u32,
     /// What isolates the node, and which parts are ours to undo. Recorded before the node is written.
@@ -169,6 +180,27 @@ pub struct QuarantineStatus {
     pub validation: Option<Handoff>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub release: Option<Release>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+pub struct BlockedBy {
+    /// For EvictionBlocked and DrainTimedOut: a pod whose eviction is refused.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub pod: Option<BlockingPod>,
+    /// For DaemonSetShutOut: the first few DaemonSets, as namespace/name.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub daemon_sets: Vec<String>,
+    /// For DriverUpgrade: a Node label that NVIDIA's driver manager has paused, as key=value once it is restored.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub label: Option<String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct BlockingPod {
+    pub namespace: String,
+    pub name: String,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -207,6 +239,38 @@ pub struct Isolation {
     pub paused_labels: Vec<String>,
     /// Whether the node has been seen isolated. Until then, whatever appears on it is someone else's.
     pub applied: bool,
+    /// What keeps workloads off: Taint, or Cordon, under which `taints` are kept off the node.
+    pub held_by: HeldBy,
+    /// Whether the policy calls for the cordon alone. The taints stand in for it while the guard is not in force.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub prefers_cordon: bool,
+    /// Whether the API server refused a trial uncordon. Absent until one has been tried.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub guarded: Option<bool>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub driver_upgrade: Option<DriverUpgrade>,
+}
+
+open_enum! { open,
+    #[derive(Default)]
+    HeldBy {
+        #[default]
+        Taint,
+        Cordon,
+    }
+}
+
+/// What the session has done about the GPU Operator's driver upgrades on its node.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+pub struct DriverUpgrade {
+    /// The session added the label by which the operator skips the node, and takes it off at the release.
+    pub skipped: bool,
+    /// When the session first saw the upgrade that is under way.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub under_way_since: Option<Timestamp>,
+    /// The session sent an unfinished upgrade back to the operator's queue, to start again at the release.
+    pub put_off: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -228,8 +292,14 @@ open_enum! { open,
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Progress {
-    /// The lowest step of the ladder that may still be tried.
+    /// The place in the ladder after the last step tried, as the ladder was then.
     pub next_step: usize,
+    /// The steps that have been tried on the way up the ladder. The next is the first that is not among them.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub tried_steps: Vec<TriedStep>,
+    /// The step of the attempt that has not ended.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub step_under_way: Option<TriedStep>,
     /// Why the last repair or validation failed. It makes the next step due even if no fault shows.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub failure: Option<Failure>,
@@ -251,6 +321,9 @@ pub struct Progress {
     /// The last attempt before that retry. Two leaders' clocks may disagree on which came first.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub retried_after: Option<String>,
+    /// The boot in which that retry was asked for. A node that has rebooted since is only validated.
+    #[serde(rename = "retriedInBootID", skip_serializing_if = "Option::is_none")]
+    pub retried_in_boot: Option<String>,
     /// The generation whose requests have been taken.
     pub requests_taken: i64,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -258,6 +331,19 @@ pub struct Progress {
     /// Annotations that the drain may have put on pods, to take back at the release.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub pod_annotations: Vec<String>,
+}
+
+/// A step of the ladder, in a form by which it is found again after the ladder has been edited.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct TriedStep {
+    pub action: RepairAction,
+    /// Of all the step's settings.
+    #[serde(default)]
+    pub digest: String,
+    /// How many later steps had the same action.
+    #[serde(default)]
+    pub repeats_ahead: usize,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]

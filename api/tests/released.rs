@@ -1,4 +1,4 @@
-//! `released/` keeps, for each release, an object of each kind with every field filled, and the words of each enum.
+//! `released/` keeps, for each release, objects with every field filled that it added, and the words of each enum.
 //! Such objects are in users' clusters, so a released file is never edited.
 
 #[path = "released/lost.rs"]
@@ -65,8 +65,8 @@ fn every_released_word_is_still_known() {
     use taint::Effect;
     let known = words!(
         Action AttemptResult ClearRule ConditionPolicy ConditionStatus Day DrainAction Effect EnforcementMode
-        FaultKind Mode OnTimeout OrderAction OrderState Outcome Ownership Phase Preset RebootKind ReleaseRequest
-        RepairAction RequestPhase SourceState StuckAction Verdict
+        FaultKind HeldBy IsolationMode Mode OnTimeout OrderAction OrderState Outcome Ownership Phase Preset RebootKind
+        ReleaseRequest RepairAction RequestPhase SourceState StuckAction Verdict
     );
     for old in released("words") {
         for (name, words) in old.as_object().unwrap() {

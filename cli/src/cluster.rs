@@ -21,7 +21,7 @@ use kube::{
 };
 use serde::de::DeserializeOwned;
 use sickbay_api::{Period, keys::OWN_POD_LABEL, text::printable};
-use sickbay_controller::fleet::{Fleet, Input, store::Update};
+use sickbay_core::fleet::{Fleet, Input, store::Update};
 use sickbay_runtime::now;
 use tokio::sync::OnceCell;
 

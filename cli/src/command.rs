@@ -95,7 +95,7 @@ pub enum ClusterCommand {
         #[command(flatten)]
         output: Output,
     },
-    /// Taint and drain nodes for maintenance, until they are released
+    /// Isolate and drain nodes for maintenance, until they are released
     #[command(after_help = WAITED)]
     Quarantine {
         #[command(flatten)]
@@ -134,11 +134,11 @@ pub enum ClusterCommand {
         #[arg(long, value_name = "NAME")]
         test: Vec<String>,
     },
-    /// Stop new taints, drains and repairs
+    /// Stop new isolation, drains and repairs
     Pause {
         #[command(flatten)]
         switch: Switch,
-        /// Go on tainting faulty nodes
+        /// Go on isolating faulty nodes
         #[arg(long)]
         allow_isolation: bool,
     },

@@ -19,7 +19,7 @@ use anyhow::{Context, bail};
 use clap::{CommandFactory, FromArgMatches};
 use kube::runtime::watcher;
 use sickbay_api::{Quarantine, quarantine::ReleaseRequest, text::printable};
-use sickbay_controller::{fleet::Input, names};
+use sickbay_core::{fleet::Input, names};
 use sickbay_detect::{ACCEPT_HARDWARE_FILE, nvml};
 use sickbay_runtime::now;
 

@@ -7,7 +7,7 @@ use encoding_rs_io::DecodeReaderBytesBuilder;
 use kube::ResourceExt;
 use serde_json::{Value, json};
 use sickbay_api::HealthPolicy;
-use sickbay_controller::policy::Policy;
+use sickbay_core::policy::Policy;
 
 /// Other kinds in the file are passed over, as in the output of `helm template`.
 pub fn load(path: &Path) -> anyhow::Result<Vec<HealthPolicy>> {

@@ -2,6 +2,7 @@
 
 use std::io::{self, Write};
 
+use anstyle::{AnsiColor, Style};
 use clap::ValueEnum;
 use jiff::Timestamp;
 use serde_json::Value;
@@ -30,14 +31,14 @@ pub enum Tone {
 
 impl Tone {
     fn paint(self, text: &str) -> String {
-        let code = match self {
-            Self::Plain => return text.into(),
-            Self::Strong => "1",
-            Self::Good => "32",
-            Self::Warning => "33",
-            Self::Bad => "31",
+        let style = match self {
+            Self::Plain => Style::new(),
+            Self::Strong => Style::new().bold(),
+            Self::Good => AnsiColor::Green.on_default(),
+            Self::Warning => AnsiColor::Yellow.on_default(),
+            Self::Bad => AnsiColor::Red.on_default(),
         };
-        format!("\x1b[{code}m{text}\x1b[0m")
+        format!("{style}{text}{style:#}")
     }
 }
 

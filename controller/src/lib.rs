@@ -1,12 +1,4 @@
-//! The controller: observe, decide, apply.
-//!
-//! Watches fill the [`fleet`], a plain snapshot. [`decide`] maps a snapshot and a time to the next single write,
-//! with no I/O and no memory of its own. [`io`] runs the watches, makes the writes and feeds their results back.
+//! The controller's edges. Watches fill the core's picture of the fleet, the core decides the next single effect, and
+//! [`io`] carries it out and feeds the result back.
 
-pub mod decide;
-pub mod fleet;
 pub mod io;
-pub mod labels;
-pub mod names;
-pub mod news;
-pub mod policy;

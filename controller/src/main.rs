@@ -6,11 +6,8 @@ use std::{net::SocketAddr, path::PathBuf, pin::pin, process::ExitCode};
 
 use clap::Parser;
 use election::Election;
-use sickbay_controller::{
-    fleet::Settings,
-    io::{Controller, metrics::Metrics},
-    names,
-};
+use sickbay_controller::io::{Controller, metrics::Metrics};
+use sickbay_core::{fleet::Settings, names};
 
 /// Isolates, repairs, validates and releases faulty nodes, as the HealthPolicies say.
 #[derive(Parser)]

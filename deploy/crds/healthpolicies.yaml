@@ -171,6 +171,16 @@ spec:
                     pattern: ^([0-9]{1,8}(ms|s|m|h|d)){1,5}$
                     type: string
                 type: object
+              isolation:
+                default: Taint
+                description: |-
+                  How a session holds its node. Taint: by its rule sets' taints. Cordon: by a guarded cordon. Auto: by the taints
+                  where the node's DaemonSets tolerate them, and otherwise by the guarded cordon.
+                enum:
+                - Taint
+                - Cordon
+                - Auto
+                type: string
               limits:
                 default:
                   maxDisrupted: 2%
@@ -415,9 +425,9 @@ spec:
                     type: object
                   driverUpgradeTimeout:
                     default: 45m
-                    description: >-
-                      How long a repair waits for the GPU Operator's driver upgrade before the
-                      session shows as Held.
+                    description: |-
+                      How long a session waits for a driver upgrade that the GPU Operator has begun on its node. The upgrade is then
+                      put off until the release; or, where only `isolation: Taint` holds the node, the session shows as Held.
                     pattern: ^([0-9]{1,8}(ms|s|m|h|d)){1,5}$
                     type: string
                   holdAutoscaler:

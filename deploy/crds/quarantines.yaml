@@ -34,6 +34,10 @@ spec:
     - jsonPath: .metadata.creationTimestamp
       name: Age
       type: date
+    - jsonPath: .status.isolation.heldBy
+      name: Held By
+      priority: 1
+      type: string
     - jsonPath: .status.message
       name: Message
       priority: 1
@@ -130,9 +134,9 @@ spec:
             properties:
               allocatableGPUs:
                 default: 0
-                description: >-
-                  How many GPUs the node had when it was isolated. Tests wait until as many are
-                  allocatable.
+                description: |-
+                  How many GPUs the node had when it was isolated, or when a person last asked for validation or a retry. Tests
+                  wait until as many are allocatable.
                 format: int64
                 maximum: 4294967295
                 minimum: 0.0
@@ -141,6 +145,31 @@ spec:
                 description: The step that goes ahead once `spec.approve` names it.
                 nullable: true
                 type: string
+              blockedBy:
+                description: What stands in the way, for the reasons that name something.
+                nullable: true
+                properties:
+                  daemonSets:
+                    description: "For DaemonSetShutOut: the first few DaemonSets, as namespace/name."
+                    items:
+                      type: string
+                    type: array
+                  label:
+                    description: "For DriverUpgrade: a Node label that NVIDIA's driver manager has paused, as key=value once it is restored."
+                    nullable: true
+                    type: string
+                  pod:
+                    description: "For EvictionBlocked and DrainTimedOut: a pod whose eviction is refused."
+                    nullable: true
+                    properties:
+                      name:
+                        default: ""
+                        type: string
+                      namespace:
+                        default: ""
+                        type: string
+                    type: object
+                type: object
               closedAt:
                 format: date-time
                 nullable: true
@@ -360,6 +389,16 @@ spec:
                   - source
                   type: object
                 type: array
+              formerPolicies:
+                description: >-
+                  Policies that the session followed until they were deleted or renamed. A pause
+                  of one of them still applies.
+                items:
+                  type: string
+                type: array
+              hint:
+                description: The end of `message`, where that says what to do with kubectl.
+                type: string
               isolation:
                 description: >-
                   What isolates the node, and which parts are ours to undo. Recorded before the
@@ -380,11 +419,50 @@ spec:
                   cordon:
                     nullable: true
                     type: string
+                  driverUpgrade:
+                    description: What the session has done about the GPU Operator's driver upgrades on its node.
+                    nullable: true
+                    properties:
+                      putOff:
+                        default: false
+                        description: >-
+                          The session sent an unfinished upgrade back to the operator's queue, to start
+                          again at the release.
+                        type: boolean
+                      skipped:
+                        default: false
+                        description: >-
+                          The session added the label by which the operator skips the node, and takes it
+                          off at the release.
+                        type: boolean
+                      underWaySince:
+                        description: When the session first saw the upgrade that is under way.
+                        format: date-time
+                        nullable: true
+                        pattern: >-
+                          ^([0-8]|9[0-8]|99[0-8]|999[0-8]|9999-(0|1[01]|12-[0-2]))[-0-9]*T[0-9:]{8}(\.[0-9]{1,9})?(Z|[+-][01].:[0-5].)$|^9999-12-30T([01].:..:..|2[01]:..:..|22:00:00)(\.[0-9]{1,9})?Z$
+                        type: string
+                    type: object
+                  guarded:
+                    description: >-
+                      Whether the API server refused a trial uncordon. Absent until one has been
+                      tried.
+                    nullable: true
+                    type: boolean
+                  heldBy:
+                    default: Taint
+                    description: "What keeps workloads off: Taint, or Cordon, under which `taints` are kept off the node."
+                    type: string
                   pausedLabels:
                     description: GPU Operator labels that the session paused for a reset.
                     items:
                       type: string
                     type: array
+                  prefersCordon:
+                    description: >-
+                      Whether the policy calls for the cordon alone. The taints stand in for it while
+                      the guard is not in force.
+                    type: boolean
                   taints:
                     default: []
                     items:
@@ -482,7 +560,7 @@ spec:
                     type: integer
                   nextStep:
                     default: 0
-                    description: The lowest step of the ladder that may still be tried.
+                    description: The place in the ladder after the last step tried, as the ladder was then.
                     format: int64
                     minimum: 0.0
                     type: integer
@@ -515,6 +593,56 @@ spec:
                     pattern: >-
                       ^([0-8]|9[0-8]|99[0-8]|999[0-8]|9999-(0|1[01]|12-[0-2]))[-0-9]*T[0-9:]{8}(\.[0-9]{1,9})?(Z|[+-][01].:[0-5].)$|^9999-12-30T([01].:..:..|2[01]:..:..|22:00:00)(\.[0-9]{1,9})?Z$
                     type: string
+                  retriedInBootID:
+                    description: >-
+                      The boot in which that retry was asked for. A node that has rebooted since is
+                      only validated.
+                    nullable: true
+                    type: string
+                  stepUnderWay:
+                    description: The step of the attempt that has not ended.
+                    nullable: true
+                    properties:
+                      action:
+                        type: string
+                      digest:
+                        default: ""
+                        description: Of all the step's settings.
+                        type: string
+                      repeatsAhead:
+                        default: 0
+                        description: How many later steps had the same action.
+                        format: int64
+                        minimum: 0.0
+                        type: integer
+                    required:
+                    - action
+                    type: object
+                  triedSteps:
+                    description: >-
+                      The steps that have been tried on the way up the ladder. The next is the first
+                      that is not among them.
+                    items:
+                      description: >-
+                        A step of the ladder, in a form by which it is found again after the ladder has
+                        been edited.
+                      properties:
+                        action:
+                          type: string
+                        digest:
+                          default: ""
+                          description: Of all the step's settings.
+                          type: string
+                        repeatsAhead:
+                          default: 0
+                          description: How many later steps had the same action.
+                          format: int64
+                          minimum: 0.0
+                          type: integer
+                      required:
+                      - action
+                      type: object
+                    type: array
                   validationRequested:
                     default: false
                     description: A person asked for validation, so a failure comes back to them.

@@ -5,6 +5,7 @@ metadata: {name: gpu}
 spec:
   nodeSelector: {matchLabels: {nvidia.com/gpu.present: "true"}}
   mode: Repair
+  isolation: Auto
   ruleSets:
     - name: hardware
       match: fault.fatal

@@ -1,5 +1,5 @@
 # Values for NVIDIA's gpu-operator chart. Each list replaces the chart's, so its defaults are repeated.
-# Applying them restarts the driver pods, and with automatic upgrades on, starts an upgrade of every node.
+# The chart passes them on to its own NVIDIADriver. Applying them restarts the driver pods, one node at a time.
 daemonsets:
   tolerations:
     - {key: nvidia.com/gpu, operator: Exists, effect: NoSchedule}

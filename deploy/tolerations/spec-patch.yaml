@@ -1,4 +1,5 @@
-# A merge patch for a NicClusterPolicy or an NVIDIADriver. Add the tolerations that it already lists.
+# A merge patch for a NicClusterPolicy or an NVIDIADriver that the GPU Operator's chart does not manage.
+# Add the tolerations that it already lists.
 spec:
   tolerations:
     - {key: sickbay.dev/quarantined, operator: Exists, effect: NoSchedule}

@@ -8,6 +8,7 @@ pub mod watch;
 use std::{path::Path, process::ExitCode, time::Duration};
 
 use anyhow::Context;
+use backon::ExponentialBuilder;
 use jiff::Timestamp;
 use kube::{Client, Config, core::Status};
 use tokio::signal::unix::{SignalKind, signal};
@@ -62,6 +63,11 @@ pub fn now() -> Timestamp {
 /// The pause before the next try: 100 ms doubling to 10 s.
 pub fn backoff(failures: u32) -> Duration {
     Duration::from_millis(100 << failures.saturating_sub(1).min(7)).min(Duration::from_secs(10))
+}
+
+/// The same pauses as [`backoff`], for a call that is tried again in place.
+pub fn retries() -> ExponentialBuilder {
+    ExponentialBuilder::new().with_min_delay(backoff(1)).with_max_delay(backoff(u32::MAX)).without_max_times()
 }
 
 /// How long an overloaded API server asks to be left alone, within reason. kube drops the `Retry-After` header, which

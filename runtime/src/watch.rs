@@ -3,12 +3,9 @@
 //! Left to itself, kube's watcher waits for ever for a list, pauses for up to a minute after an outage, and starts over
 //! only for a 410 inside the stream: any other refusal of its version it asks for again and again.
 
-use std::{
-    fmt::Debug,
-    hash::{BuildHasher, RandomState},
-    time::Duration,
-};
+use std::{fmt::Debug, time::Duration};
 
+use backon::{BackoffBuilder, ExponentialBuilder};
 use futures::{Stream, StreamExt, stream::BoxStream};
 use kube::{
     Api, Resource,
@@ -93,13 +90,14 @@ fn refusal(error: &Error) -> Option<&Status> {
     }
 }
 
-/// Too old, or too new for an etcd that was restored. A new list mends both.
+/// Too old, or too new for an etcd that was restored. A new list fixes both.
 fn rejects_version(status: &Status) -> bool {
     status.code == 410 || status.message.contains("Too large resource version")
 }
 
 /// Spread out, since every agent loses its server at the same moment.
 fn pause(failures: u32, refusal: Option<&Status>) -> Duration {
-    let share = 500 + (RandomState::new().hash_one(failures) % 500) as u32;
-    (backoff(failures) * share / 1_000).max(refusal.map_or(Duration::ZERO, crate::asked_pause))
+    // The jitter adds up to as much again.
+    let spread = ExponentialBuilder::new().with_min_delay(backoff(failures) / 2).with_jitter().build().next();
+    spread.unwrap_or_default().max(refusal.map_or(Duration::ZERO, crate::asked_pause))
 }

@@ -5,6 +5,7 @@ use std::fs;
 use k8s_openapi::api::core::v1::Namespace;
 use kube::{Api, Client, api::PostParams};
 use serde_json::{Value, json};
+use sickbay_api::keys::GUARD_POLICY;
 
 use crate::{
     RUNTIME,
@@ -38,7 +39,10 @@ impl Cluster {
     pub(crate) fn install_access(&self) {
         let files = ["deploy/sickbay.yaml", "tests/rig/optional-access.yaml"];
         let shipped = files.iter().flat_map(|file| documents(&fs::read_to_string(repository().join(file)).unwrap()));
-        for object in shipped.filter(|object| ACCESS_KINDS.iter().any(|kind| object["kind"] == *kind)) {
+        let mut access: Vec<_> =
+            shipped.filter(|object| ACCESS_KINDS.iter().any(|kind| object["kind"] == *kind)).collect();
+        access.sort_by_key(|object| object["metadata"]["name"] != GUARD_POLICY);
+        for object in access {
             self.apply(&object);
         }
         // The controller's policy went in last.

@@ -286,6 +286,11 @@ impl Host {
         self.cluster.patch(&self.target(), &json!({"spec": {"unschedulable": on}}));
     }
 
+    /// The guard refuses this while a session holds the node by a cordon.
+    pub fn try_uncordon(&self) -> kube::Result<()> {
+        self.cluster.try_patch(&self.target(), &json!({"spec": {"unschedulable": false}})).map(drop)
+    }
+
     /// Edits the taints as a careful third party would, losing nobody's.
     pub fn edit_taints(&self, edit: impl Fn(&mut Vec<Taint>)) {
         eventually("a taint edit to land", || {

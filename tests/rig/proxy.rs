@@ -40,9 +40,9 @@ impl Request {
         self.path.contains("watch=true")
     }
 
-    /// Events and the election's lease are no part of any session.
+    /// Events and the election's lease are no part of any session, and a dry run stores nothing.
     pub fn is_write(&self) -> bool {
-        self.method != "GET" && !self.path.contains("/events") && !self.path.contains("/sickbay/leases")
+        self.method != "GET" && !["/events", "/sickbay/leases", "dryRun="].iter().any(|it| self.path.contains(it))
     }
 }
 

@@ -12,29 +12,21 @@ use sickbay_tests::{cluster::object, eventually, history::version, machine::xid}
 
 use crate::support::*;
 
-/// Stops the churn when the scenario ends, or fails.
-struct SetOnDrop<'a>(&'a AtomicBool);
-
-impl Drop for SetOnDrop<'_> {
-    fn drop(&mut self) {
-        self.0.store(true, Ordering::Relaxed);
-    }
-}
-
-fn recovers_under_cordon_churn(scenario: &Scenario) {
+fn recovers_under_cordon_churn(scenario: &Scenario, is_guarded: bool) {
     let node = scenario.node("a");
     scenario.run_pod("victim", &node, "{}");
     node.behaviour().holds_tests = true;
     let first_boot = node.boot_id();
+    let uncordon = || assert!(node.try_uncordon().is_ok() || is_guarded);
     let done = AtomicBool::new(false);
     std::thread::scope(|threads| {
         let _stop = SetOnDrop(&done);
         threads.spawn(|| {
             while !done.load(Ordering::Relaxed) {
-                for cordon in [true, false] {
-                    node.cordon(cordon);
-                    std::thread::sleep(Duration::from_millis(40));
-                }
+                node.cordon(true);
+                std::thread::sleep(Duration::from_millis(40));
+                uncordon();
+                std::thread::sleep(Duration::from_millis(40));
             }
         });
         node.log(&xid(79));
@@ -42,7 +34,7 @@ fn recovers_under_cordon_churn(scenario: &Scenario) {
         scenario.add_pod("waiting", &node, "{}");
         eventually("the reboot", || node.boot_id() != first_boot);
         node.cordon(true);
-        node.cordon(false);
+        uncordon();
         node.await_test();
     });
     assert!(scenario.pod("victim").is_none());
@@ -59,12 +51,12 @@ fn recovers_under_cordon_churn(scenario: &Scenario) {
 
 #[test]
 fn a_fault_is_repaired_and_released_while_the_cordon_flips() {
-    recovers_under_cordon_churn(&Scenario::new("churn", "validation: {settle: 2s}"));
+    recovers_under_cordon_churn(&Scenario::new("churn", "validation: {settle: 2s}"), false);
 }
 
 #[test]
 fn so_it_is_with_a_rule_set_that_cordons() {
-    recovers_under_cordon_churn(&Scenario::new("churn-cordon", CORDONING));
+    recovers_under_cordon_churn(&Scenario::new("churn-cordon", CORDONING), true);
 }
 
 #[test]

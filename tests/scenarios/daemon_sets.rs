@@ -9,7 +9,7 @@ use crate::support::*;
 
 #[test]
 fn a_repair_is_held_until_the_device_plugin_could_come_back() {
-    let scenario = Scenario::new("shut-out", "{}");
+    let scenario = Scenario::new("shut-out", "isolation: Taint");
     let node = scenario.nodes(&[("a", json!({"nvidia.com/gpu.deploy.device-plugin": "true"}))]).remove(0);
     let gpu_only = json!({"key": "nvidia.com/gpu", "operator": "Exists", "effect": "NoSchedule"});
     let set = operand(&scenario, "device-plugin", json!([gpu_only]));

@@ -30,7 +30,7 @@ spec:
 
 #[test]
 fn pause_and_doctor_tell_the_truth_from_install_to_uninstall() {
-    let scenario = Scenario::on(Cluster::start(), "fleet", "mode: Isolate");
+    let scenario = Scenario::on(Cluster::start(), "fleet", "{mode: Isolate, isolation: Taint}");
     let cluster = &scenario.cluster;
     let node = scenario.nodes(&[("a", json!({"nvidia.com/gpu.deploy.device-plugin": "true"}))]).remove(0);
     let _other = Scenario::on(cluster.clone(), "other", "{}");
@@ -50,7 +50,10 @@ fn pause_and_doctor_tell_the_truth_from_install_to_uninstall() {
 
     run(cluster, "doctor").says(0, &["no lease in namespace sickbay to show"]);
     cluster.start_controller(&["--leader-elect"]);
-    until_it_says(cluster, "doctor", "leads").says(0, &["up to date", "to its own node", "from 1 of 1 node"]);
+    until_it_says(cluster, "doctor", "leads").says(
+        0,
+        &["up to date", "to its own node", "refuses to uncordon", "fleet-a: held by a taint", "from 1 of 1 node"],
+    );
     let mut plugin = yaml(DEVICE_PLUGIN);
     cluster.apply(&plugin);
     let mut bare = object("v1", "Node", "bare");
@@ -78,18 +81,18 @@ fn pause_and_doctor_tell_the_truth_from_install_to_uninstall() {
     for (_, crd) in sickbay_api::crds::all() {
         cluster.delete(&crd);
     }
-    let before =
-        until_it_says(cluster, "doctor", "Sickbay is not installed, so").says(1, &["GPU Operator's Helm values"]);
+    let before = until_it_says(cluster, "doctor", "Sickbay is not installed, so")
+        .says(0, &["held by a guarded cordon", "GPU Operator's Helm values"]);
     until_it_says(cluster, "status", "Sickbay is not installed").says(2, &[]);
 
-    // The values that it prints are the ones that mend it.
+    // The values that it prints are the ones that let the taint be used.
     let printed: Vec<_> = before.text.lines().skip_while(|line| !line.ends_with("daemonsets:")).take(4).collect();
     let tolerations = yaml(&printed.join("\n"))["daemonsets"]["tolerations"].take();
     assert_eq!(tolerations[0]["key"], "nvidia.com/gpu");
     plugin["spec"]["template"]["spec"]["tolerations"] = tolerations;
     cluster.apply(&plugin);
     run(cluster, "doctor").says(0, &["none that a GPU node needs is shut out"]);
-    let policy =
-        cluster.sandbox.write("policy.yaml", EXAMPLE_POLICY.replace("sickbay.dev/quarantined", "example.test/own"));
+    let own_taint = EXAMPLE_POLICY.replace("sickbay.dev/quarantined", "example.test/own").replace("Auto", "Taint");
+    let policy = cluster.sandbox.write("policy.yaml", own_taint);
     run(cluster, &format!("doctor --policy {policy}")).says(1, &["{key: example.test/own, operator: Exists"]);
 }

@@ -60,11 +60,12 @@ fn one_command_installs_in_observe_an_upgrade_goes_on_and_uninstalling_keeps_the
     assert_eq!(cluster.get(&policy).unwrap()["metadata"]["uid"], installed["metadata"]["uid"]);
     eventually("the taint", || is_quarantined(&node.node()));
     node.edit_taints(|taints| taints.retain(|taint| taint.key == QUARANTINE_TAINT));
-    plain.cordon(true);
+    node.cordon(true);
+    plain.taint("example.test/full", "");
     for pod in cluster.pods.live(|pod| pod.name_any().starts_with("sickbay-controller")) {
         cluster.delete(&object("v1", "Pod", &format!("sickbay/{}", pod.name_any())));
     }
-    eventually("the controllers, under our taint", || count("sickbay-controller") == 2);
+    eventually("the controllers, under our taint and a cordon", || count("sickbay-controller") == 2);
 
     helm(&["uninstall", "sickbay"]);
     assert_eq!(cluster.get(&policy), None);

@@ -2,8 +2,9 @@
 
 use k8s_openapi::api::core::v1::Node;
 use kube::ResourceExt;
+use serde_json::json;
 use sickbay_api::{
-    keys::{QUARANTINE_TAINT, SESSION_ANNOTATION},
+    keys::{HELD_LABEL, QUARANTINE_TAINT, SESSION_ANNOTATION},
     quarantine::{Outcome, Phase},
 };
 use sickbay_tests::{eventually, machine::xid};
@@ -93,7 +94,10 @@ fn our_taint_and_cordon_come_back_when_removed_by_hand() {
     node.taint("example.test/later", "");
     node.edit_taints(|taints| taints.retain(|taint| taint.key != QUARANTINE_TAINT));
     node.await_node("the taint's return", is_quarantined);
-    node.cordon(false);
+    assert!(node.try_uncordon().is_err(), "the guard protects the cordon of a rule set too");
+    scenario
+        .cluster
+        .patch(&node.target(), &json!({"metadata": {"labels": {HELD_LABEL: null}}, "spec": {"unschedulable": false}}));
     node.await_node("the cordon's return", is_cordoned);
     assert!(scenario.await_event(&node.name, "IsolationRestored").contains(r#""release":"Now""#));
     assert_eq!((node.sessions().len(), node.sessions()[0].phase()), (1, Phase::Held));

@@ -1,8 +1,7 @@
 //! The alert rules, and the runbook that they link to.
 
-use std::{fs, path::Path};
-
 use serde_json::Value;
+use sickbay_core::{reason::Reason, reports::advice::has_advice};
 use sickbay_tests::{read, repository, tools::prometheus_program, yaml};
 
 fn rules() -> Vec<Value> {
@@ -19,11 +18,6 @@ fn promtool_passes_a_test_of_every_alert() {
     }
 }
 
-fn sources(directory: &Path) -> String {
-    let entries = fs::read_dir(directory).unwrap().map(|entry| entry.unwrap().path());
-    entries.map(|path| if path.is_dir() { sources(&path) } else { fs::read_to_string(path).unwrap() }).collect()
-}
-
 #[test]
 fn the_runbook_has_every_alert_and_every_reason_to_hold_a_node() {
     let runbook = read("docs/runbook.md").to_lowercase();
@@ -32,11 +26,7 @@ fn the_runbook_has_every_alert_and_every_reason_to_hold_a_node() {
     let links = rules().into_iter().map(|rule| rule["annotations"]["runbook_url"].as_str().unwrap().to_string());
     let mut anchors: Vec<_> =
         links.filter(|it| !it.contains("{{")).map(|it| it.replace("docs/runbook.md#", "")).collect();
-    let code: String = sources(&repository().join("controller/src/decide")).split_whitespace().collect();
-    for call in ["hold(\"", "park(\"", "blocked(\"", "unclean(\"", "fail_validation(\"", "Blocker{reason:\""] {
-        anchors.extend(code.split(call).skip(1).map(|rest| rest.split('"').next().unwrap().to_lowercase()));
-    }
-    assert!(anchors.len() > 30, "the reasons were not found in the code");
+    anchors.extend(Reason::all().filter(has_advice).map(|reason| reason.word().to_lowercase()));
     anchors.retain(|anchor| !has(anchor));
     assert!(anchors.is_empty(), "docs/runbook.md lacks {anchors:?}");
 }

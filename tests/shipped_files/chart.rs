@@ -50,12 +50,12 @@ fn the_programs_accept_the_arguments_that_the_chart_gives_them() {
 }
 
 #[test]
-fn the_controller_tolerates_the_policys_own_taints() {
+fn the_controller_tolerates_a_cordon_and_the_policys_own_taints() {
     let values = "policy: {spec: {
         ruleSets: [{name: a, taint: {key: example.test/a}}, {name: b}],
         validation: {schedulingGate: {taints: [{key: example.test/gate}]}}}}";
     let keys = column(&pod_of("Deployment", values)["spec"]["tolerations"], "/key");
-    assert_eq!(keys, [QUARANTINE_TAINT, "example.test/a", "example.test/gate"]);
+    assert_eq!(keys, [QUARANTINE_TAINT, "node.kubernetes.io/unschedulable", "example.test/a", "example.test/gate"]);
 }
 
 #[test]

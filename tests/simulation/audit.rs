@@ -8,12 +8,13 @@ use sickbay_api::{
     Quarantine,
     keys::{PAUSED_FOR_RESET, QUARANTINE_TAINT, SESSION_ANNOTATION},
     order::Order,
+    policy::IsolationMode,
     quarantine::{Outcome, Phase},
     validation_request::RequestPhase,
 };
-use sickbay_controller::{
-    decide::action::{Action, Write},
-    fleet::views::{NodeView, PodView},
+use sickbay_core::{
+    effect::{Effect, Write},
+    objects::{NodeView, PodView},
 };
 
 use crate::{
@@ -36,6 +37,11 @@ pub fn has_taint(node: &NodeView, key: &str) -> bool {
     node.spec.taints.iter().any(|taint| taint.key == key)
 }
 
+/// Whether the node has the cordon and the label that the guard protects.
+pub fn is_guarded(node: &NodeView) -> bool {
+    node.is_marked_held() && node.spec.unschedulable
+}
+
 /// What a write replaces.
 pub enum Before {
     Node(Arc<NodeView>),
@@ -44,10 +50,10 @@ pub enum Before {
 }
 
 impl World {
-    pub fn before(&self, action: &Action) -> Before {
+    pub fn before(&self, action: &Effect) -> Before {
         let found = match action {
-            Action::Node(patch) => self.server.nodes.get(patch.node().name()).cloned().map(Before::Node),
-            Action::Session(Write::Status(new)) | Action::Dispatch(new, _) => {
+            Effect::Node(patch) => self.server.nodes.get(patch.node().name()).cloned().map(Before::Node),
+            Effect::Session(Write::Status(new)) | Effect::Dispatch(new, _) => {
                 self.server.sessions.get(new.metadata.name.as_ref().unwrap()).cloned().map(Before::Session)
             }
             _ => None,
@@ -56,13 +62,13 @@ impl World {
     }
 
     /// For a write of the controller's that has landed.
-    pub fn audit(&mut self, action: &Action, before: Before) -> Verdict {
+    pub fn audit(&mut self, action: &Effect, before: Before) -> Verdict {
         match (action, before) {
-            (Action::Node(patch), Before::Node(before)) => {
+            (Effect::Node(patch), Before::Node(before)) => {
                 self.tell(|| format!("node {}: {}", before.name(), patch.body()["spec"]));
                 self.audit_node(&before)
             }
-            (Action::Session(Write::Status(new)) | Action::Dispatch(new, _), Before::Session(before)) => {
+            (Effect::Session(Write::Status(new)) | Effect::Dispatch(new, _), Before::Session(before)) => {
                 let status = new.status.as_ref().unwrap();
                 self.tell(|| {
                     format!("session {}: {} {}: {}", new.name_any(), status.phase, status.reason, status.message)
@@ -70,7 +76,7 @@ impl World {
                 self.audit_session(&before, new)?;
                 self.audit_limits()
             }
-            (Action::Request(Write::Status(new)), _) => {
+            (Effect::Request(Write::Status(new)), _) => {
                 let status = new.status.as_ref().unwrap();
                 self.tell(|| format!("request {}: {} {}", new.name_any(), status.phase, status.nodes[0].message));
                 if status.phase == RequestPhase::Succeeded && new.owner_references().is_empty() {
@@ -83,15 +89,15 @@ impl World {
                 }
                 Ok(())
             }
-            (Action::Health(Write::Replace(new)), _) => {
+            (Effect::Health(Write::Replace(new)), _) => {
                 self.tell(|| format!("health {}: {}", new.name_any(), json!(new.spec)));
                 Ok(())
             }
-            (Action::Policy(Write::Status(new)), _) => {
+            (Effect::Policy(Write::Status(new)), _) => {
                 self.tell(|| format!("policy: {}", json!(new.status)));
                 Ok(())
             }
-            (Action::Session(Write::Patch(session, patch)), _) => {
+            (Effect::Session(Write::Patch(session, patch)), _) => {
                 self.tell(|| format!("session {} is patched: {patch}", session.name_any()));
                 Ok(())
             }
@@ -104,6 +110,14 @@ impl World {
         let after = self.server.nodes.get(name).unwrap();
         let lifts = |key| has_taint(before, key) && !has_taint(after, key);
         let (untaints, uncordons) = (lifts(QUARANTINE_TAINT), before.spec.unschedulable && !after.spec.unschedulable);
+        let is_unprotected = |node: &NodeView| node.is_marked_held() && !node.spec.unschedulable;
+        require(!is_unprotected(after) || is_unprotected(before), || {
+            format!("2: the guard would refuse this write of {name}")
+        })?;
+        let is_unselected = open_sessions(&self.server, name).any(|session| session.policy().is_empty());
+        let unguards = before.is_marked_held() && !after.is_marked_held() && !has_taint(after, QUARANTINE_TAINT);
+        let is_by_cordon = self.scenario.isolation != IsolationMode::Taint;
+        let needs_no_taint = self.scenario.needs_no_taint() && !is_unselected;
         let Site { truth, machine, .. } = &mut self.sites[index];
         let voided = truth.voided.take();
         let opens_gate = untaints && self.scenario.has_gate;
@@ -123,8 +137,14 @@ impl World {
         }
         truth.is_touched |= isolates || after.annotations().contains_key(SESSION_ANNOTATION);
         require(!isolates || session.is_some(), || format!("4: {name} was isolated with no record of it"))?;
-        if !(uncordons || (untaints && self.scenario.retains_taints)) {
+        require(!(taints && needs_no_taint), || format!("{name} was tainted although its cordon is guarded"))?;
+        // A taint that stood in for the guard may go once the guard is back.
+        let drops_taint = untaints && self.scenario.retains_taints && !(is_by_cordon && is_guarded(after));
+        if !(uncordons || unguards || drops_taint) {
             return Ok(());
+        }
+        if is_by_cordon && uncordons {
+            *self.counts.entry("guarded cordons lifted").or_default() += 1;
         }
         let session = session.ok_or_else(|| format!("2: {name} lost its isolation with no session"))?;
         let is_in_repair = machine.is_shutting_down || machine.agent.reset.is_some();

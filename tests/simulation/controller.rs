@@ -7,13 +7,11 @@ use std::{
 };
 
 use jiff::{SignedDuration, Timestamp};
-use sickbay_controller::{
-    decide::{
-        action::{Action, Call},
-        decide,
-    },
-    fleet::{Fleet, Input, Receipt, Settings, Subject, answers::Reply},
-    io::Ending,
+use sickbay_controller::io::Ending;
+use sickbay_core::{
+    decide,
+    effect::{Call, Effect, Reply},
+    fleet::{Fleet, Input, Receipt, Settings, Subject},
 };
 
 const SUMMARY_DELAY: Duration = Duration::from_secs(2);
@@ -39,7 +37,7 @@ pub struct Sent {
     subject: Subject,
     receipt: Receipt,
     /// Taken out when it goes astray.
-    pub action: Option<Action>,
+    pub action: Option<Effect>,
 }
 
 pub struct Outcome {
@@ -61,7 +59,7 @@ impl Controller {
     }
 
     pub fn take(&mut self, input: Input, now: Timestamp) {
-        for subject in self.fleet.apply(input.lean(), now + self.skew) {
+        for subject in self.fleet.apply(input.trimmed(), now + self.skew) {
             self.touch(subject, now);
         }
     }
@@ -89,11 +87,11 @@ impl Controller {
         self.ready.remove(&subject);
         self.wakes.remove(&subject);
         let decision = decide(&self.fleet, &subject, now + self.skew);
-        let Some(step) = decision.step else {
+        let Some(step) = decision.command else {
             return self.wakes.extend(decision.wake.map(|wake| (subject, wake - self.skew)));
         };
         self.in_flight.insert(subject.clone(), false);
-        self.sent.push(Sent { subject, receipt: self.fleet.expect(&step.action), action: Some(step.action) });
+        self.sent.push(Sent { subject, receipt: self.fleet.expect(&step.effect), action: Some(step.effect) });
     }
 
     pub fn finish(&mut self, sent: Sent, outcome: Outcome, now: Timestamp) {
@@ -105,7 +103,7 @@ impl Controller {
         let has_news = self.in_flight.remove(&sent.subject).unwrap();
         match outcome.written {
             Ok(reply) => {
-                let affected = reply.map(|reply| self.fleet.take_reply(reply.lean(), sent.receipt, own_now));
+                let affected = reply.map(|reply| self.fleet.take_reply(reply.trimmed(), sent.receipt, own_now));
                 affected.into_iter().flatten().chain([sent.subject]).for_each(|subject| self.touch(subject, now));
             }
             Err(Ending::Conflict) if has_news => self.touch(sent.subject, now),
@@ -114,9 +112,9 @@ impl Controller {
     }
 }
 
-pub fn call_of(action: &Action) -> Option<&Call> {
+pub fn call_of(action: &Effect) -> Option<&Call> {
     match action {
-        Action::Call(call) | Action::Dispatch(_, call) => Some(call),
+        Effect::Call(call) | Effect::Dispatch(_, call) => Some(call),
         _ => None,
     }
 }

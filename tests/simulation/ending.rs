@@ -6,14 +6,14 @@ use kube::ResourceExt;
 use sickbay_api::{
     keys::{PAUSE_CONFIG_MAP, QUARANTINE_TAINT},
     policy::Mode,
-    quarantine::{MAINTENANCE, Phase, QuarantineStatus},
+    quarantine::{HeldBy, MAINTENANCE, Ownership, Phase, QuarantineStatus},
 };
-use sickbay_controller::{decide::decide, fleet::Subject};
+use sickbay_core::{decide, fleet::Subject};
 
 use crate::{
-    audit::{Verdict, has_taint, require},
+    audit::{Verdict, has_taint, is_guarded, require},
     misfortune::Misfortune,
-    scenario::{CLIENT_LABEL, NETWORK, POLICY, READINESS_TAINT, RULE},
+    scenario::{CLIENT_LABEL, NETWORK, READINESS_TAINT, RULE},
     server::open_sessions,
     world::World,
 };
@@ -69,10 +69,13 @@ impl World {
 
     fn put_right(&mut self) {
         self.tell(|| "all is put right".into());
-        if self.server.policies.get(POLICY).is_none_or(|policy| policy.spec.mode != Mode::Repair) {
+        if self.server.policies.get(self.policy).is_none_or(|policy| policy.spec.mode != Mode::Repair) {
             self.set_policy(Mode::Repair);
         }
         self.server.config_maps.remove(PAUSE_CONFIG_MAP);
+        self.server.has_guard = true;
+        // Longer than the controller trusts a trial that found no guard.
+        self.now += Duration::from_secs(31);
         for index in 0..self.sites.len() {
             self.register(index);
             let pods = &mut self.sites[index].pods;
@@ -112,8 +115,8 @@ impl World {
         let (server, controller) = (&self.server, &self.controller);
         let nodes = self.sites.iter().map(|site| Subject::Node(site.machine.name.into()));
         let requests = server.requests.all().map(|it| Subject::Request(it.name_any()));
-        for subject in nodes.chain(requests).chain([Subject::Policy(POLICY.into()), Subject::Rule(RULE.into())]) {
-            let step = decide(&controller.fleet, &subject, self.now + controller.skew).step;
+        for subject in nodes.chain(requests).chain([Subject::Policy(self.policy.into()), Subject::Rule(RULE.into())]) {
+            let step = decide(&controller.fleet, &subject, self.now + controller.skew).command;
             require(step.is_none(), || format!("13: nothing woke {subject:?} for {step:?}"))?;
         }
         for site in &self.sites {
@@ -127,12 +130,18 @@ impl World {
             let isolation = open_sessions(server, name).find_map(|it| it.status.as_ref()?.isolation.as_ref());
             let (is_tainted, is_cordoned) = (has_taint(node, QUARANTINE_TAINT), node.spec.unschedulable);
             match isolation {
-                Some(isolation) => require(is_tainted && (is_cordoned || isolation.cordon.is_none()), || {
-                    format!("1: the isolation of {name} was not put back")
-                })?,
+                Some(isolation) => {
+                    let is_held = match isolation.held_by {
+                        HeldBy::Cordon => is_guarded(node),
+                        _ if isolation.cordon == Some(Ownership::Ours) => is_tainted && is_guarded(node),
+                        _ => is_tainted && (is_cordoned || isolation.cordon.is_none()),
+                    };
+                    require(is_held, || format!("1: the isolation of {name} was not put back"))?
+                }
                 None => {
                     let is_stranded = (is_tainted && !site.truth.was_tainted)
                         || (is_cordoned && !site.truth.was_cordoned)
+                        || node.is_marked_held()
                         || node.label(CLIENT_LABEL) != Some("true")
                         || server.objects.cure(name).is_some();
                     require(!is_stranded && node.annotations().is_empty(), || {
@@ -146,8 +155,8 @@ impl World {
                 format!("10: the readiness taint of {name} is wrong")
             })?;
         }
-        if let Some(policy) = server.policies.get(POLICY) {
-            let own = || server.sessions.all().filter(|it| it.is_open() && it.policy() == POLICY);
+        if let Some(policy) = server.policies.get(self.policy) {
+            let own = || server.sessions.all().filter(|it| it.is_open() && it.policy() == self.policy);
             let status = policy.status.as_ref().map(|it| (it.nodes, it.pending + it.quarantined, it.quarantined));
             let truth = (server.nodes.all().count(), own().count(), own().filter(|it| it.is_isolating()).count());
             require(status == Some(truth), || format!("10: the policy counts {status:?}, not {truth:?}"))?;

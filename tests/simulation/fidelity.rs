@@ -12,13 +12,11 @@ use kube::{
 use serde::de::DeserializeOwned;
 use serde_json::json;
 use sickbay_api::{NodeHealth, Quarantine, Taint, keys::RELEASE_FINALIZER, quarantine::QuarantineSpec};
-use sickbay_controller::{
-    decide::{
-        action::{Action, Write},
-        node_edit::NodeEdit,
-    },
-    fleet::{Fleet, Input, store::Update, views::NodeView},
-    io::{Applier, Ending},
+use sickbay_controller::io::{Applier, Ending};
+use sickbay_core::{
+    effect::{Effect, NodeEdit, Write},
+    fleet::{Input, store::Update},
+    objects::NodeView,
 };
 use sickbay_tests::{
     RUNTIME,
@@ -104,7 +102,7 @@ impl Twins {
     /// `write` makes an action from a version of the object, or none if there has been none yet.
     fn compare<K: Compared>(
         &mut self,
-        write: impl Fn(usize, Option<&Arc<K>>) -> Option<Action>,
+        write: impl Fn(usize, Option<&Arc<K>>) -> Option<Effect>,
         meddle: impl Fn(&mut Self),
     ) {
         let (api, applier) =
@@ -174,7 +172,7 @@ fn edited<K: Clone>(seen: &Arc<K>, edit: impl FnOnce(&mut K)) -> Arc<K> {
     Arc::new(object)
 }
 
-fn write_session(choice: usize, seen: Option<&Arc<Quarantine>>) -> Option<Action> {
+fn write_session(choice: usize, seen: Option<&Arc<Quarantine>>) -> Option<Effect> {
     let (variant, patch) = (choice / 6, |patch| Some(Write::Patch(seen?.clone(), patch)));
     let write = match choice % 6 {
         0 => {
@@ -192,12 +190,12 @@ fn write_session(choice: usize, seen: Option<&Arc<Quarantine>>) -> Option<Action
         4 => patch(json!({"metadata": {"annotations": {"note": (variant > 3).then(|| (variant % 2).to_string())}}}))?,
         _ => Write::Delete(seen?.clone()),
     };
-    Some(Action::Session(write))
+    Some(Effect::Session(write))
 }
 
-fn write_health(choice: usize, seen: Option<&Arc<NodeHealth>>) -> Option<Action> {
+fn write_health(choice: usize, seen: Option<&Arc<NodeHealth>>) -> Option<Effect> {
     let value = choice as u64 / 20;
-    Some(Action::Health(match choice % 6 {
+    Some(Effect::Health(match choice % 6 {
         0 => Write::Create(Arc::new(NodeHealth::new(NAME, Default::default()))),
         1 | 2 => Write::Replace(edited(seen?, |it| (it.spec.acknowledged, it.status) = (value, None))),
         3 | 4 => Write::Status(edited(seen?, |it| it.status.get_or_insert_default().last_sequence = value)),
@@ -205,14 +203,14 @@ fn write_health(choice: usize, seen: Option<&Arc<NodeHealth>>) -> Option<Action>
     }))
 }
 
-fn write_node(choice: usize, seen: Option<&Arc<NodeView>>) -> Option<Action> {
+fn write_node(choice: usize, seen: Option<&Arc<NodeView>>) -> Option<Effect> {
     let (taint, is_on) =
         (Taint { key: format!("example.test/{}", choice % 3), ..Taint::default() }, choice.is_multiple_of(2));
     let mut edit = NodeEdit { cordon: (choice < 20).then_some(is_on), ..NodeEdit::default() };
     if is_on { &mut edit.add_taints } else { &mut edit.remove_taints }.push(taint);
     edit.annotations.extend((choice > 30).then(|| ("sickbay.dev/session".into(), is_on.then(|| choice.to_string()))));
-    edit.labels.extend(choice.is_multiple_of(7).then(|| (CLIENT_LABEL.into(), is_on.to_string())));
-    edit.patch(&Fleet::default(), seen?).map(Action::Node)
+    edit.labels.extend(choice.is_multiple_of(7).then(|| (CLIENT_LABEL.into(), is_on.then(|| "true".into()))));
+    edit.patch(seen?, |_| false).map(Effect::Node)
 }
 
 fn delete_or_register_node(twins: &mut Twins) {

@@ -10,12 +10,9 @@ use kube::{Resource, ResourceExt, api::ObjectMeta};
 use serde::Deserialize;
 use serde_json::json;
 use sickbay_api::keys::REQUEST_LABEL;
-use sickbay_controller::{
-    decide::action::Call,
-    fleet::{
-        answers::Reply,
-        views::{ConditionView, ContainerStatus, JobView, PodView},
-    },
+use sickbay_core::{
+    effect::{Call, Reply},
+    objects::{ConditionView, ContainerStatus, JobView, PodView},
 };
 
 use crate::{audit::Verdict, world::World};
@@ -180,6 +177,8 @@ impl World {
                 }
                 NOTHING
             }
+            Call::TryUncordon { .. } if self.server.has_guard => Ok(Reply::GuardRefused),
+            Call::TryUncordon { .. } => Ok(Reply::Object(None)),
             Call::PowerCycle { attempt, node, .. } => {
                 let index = self.index_of(node);
                 self.check_repair(index, attempt)?;

@@ -31,7 +31,7 @@ use world::World;
 const SCHEDULES: u64 = 2_000;
 const PROGRESS_EVERY: u64 = 50_000;
 /// A run in which one of these never happens is not testing what it is meant to.
-const MILESTONES: [&str; 13] = [
+const MILESTONES: [&str; 15] = [
     "isolations",
     "evictions",
     "reboots ordered",
@@ -43,6 +43,8 @@ const MILESTONES: [&str; 13] = [
     "tests stopped",
     "releases on proof",
     "releases by a person",
+    "guarded cordons lifted",
+    "uncordons refused",
     "late writes landed",
     "conflicts",
 ];

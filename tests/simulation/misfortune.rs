@@ -15,9 +15,9 @@ use sickbay_api::{
 
 use crate::{
     agent::Severity,
-    audit::{Verdict, has_taint},
+    audit::{Verdict, has_taint, is_guarded},
     kubelet::{self, PROTECTED, TestEnding},
-    scenario::{Ladder, NETWORK, POLICY},
+    scenario::{Ladder, NETWORK, POLICY_NAMES},
     server::{FEEDS, open_sessions},
     table::next_generation,
     world::{Stray, World},
@@ -52,6 +52,8 @@ pub enum Misfortune {
     JobDeleted,
     PolicyEdited,
     PolicyDeleted,
+    PolicyRenamed,
+    GuardFlipped,
     PauseFlipped,
     PodLands,
     ReleaseNow,
@@ -65,11 +67,12 @@ pub enum Misfortune {
 use Misfortune::*;
 
 #[rustfmt::skip]
-pub const OPTIONAL: [Misfortune; 31] = [
+pub const OPTIONAL: [Misfortune; 34] = [
     StubbornFault, HarmlessLine, FailingTest, Hang, Crash, AgentKilled, StateLost, ControllerKilled, WatchExpired,
     TimeJump, CordonFlipped, TaintStripped, ForeignTaint, IdenticalTaint, ConditionFlipped, NodeDeletedOrBack,
     HealthDeleted, RequestDeleted, JobDeleted, PolicyEdited, PolicyDeleted, PauseFlipped, PodLands, ReleaseNow,
-    ReleaseValidate, SessionDeleted, Retry, Maintenance, FailingRepair, SomeoneValidates, TestStopped,
+    ReleaseValidate, SessionDeleted, Retry, Maintenance, FailingRepair, SomeoneValidates, TestStopped, PolicyRenamed,
+    GuardFlipped, CordonFlipped,
 ];
 
 fn taint(key: &str, value: &str) -> Taint {
@@ -137,6 +140,9 @@ impl World {
                 self.watch(feed, |it| it.break_watch());
             }
             TimeJump => self.now += Duration::from_secs(self.dice.pick(&[3, 31, 130, 250])),
+            CordonFlipped if self.server.has_guard && nodes.get(name).is_some_and(|node| is_guarded(node)) => {
+                self.count("uncordons refused");
+            }
             CordonFlipped => {
                 nodes.edit(name, |node| node.spec.unschedulable ^= true);
                 self.note_foreign_edit(index, misfortune);
@@ -180,8 +186,15 @@ impl World {
                 self.sites.iter_mut().for_each(|site| site.truth.was_observed |= mode == Mode::Observe);
                 self.set_policy(mode);
             }
-            PolicyDeleted if self.server.policies.get(POLICY).is_none() => self.set_policy(Mode::Repair),
-            PolicyDeleted => self.server.policies.remove(POLICY),
+            PolicyDeleted if self.server.policies.get(self.policy).is_none() => self.set_policy(Mode::Repair),
+            PolicyDeleted => self.server.policies.remove(self.policy),
+            PolicyRenamed => {
+                let mode = self.server.policies.get(self.policy).map_or(Mode::Repair, |policy| policy.spec.mode);
+                self.server.policies.remove(self.policy);
+                self.policy = POLICY_NAMES[usize::from(self.policy == POLICY_NAMES[0])];
+                self.set_policy(mode);
+            }
+            GuardFlipped => self.server.has_guard ^= true,
             PauseFlipped => {
                 let mut pause = ConfigMap::default();
                 pause.metadata.name = Some(PAUSE_CONFIG_MAP.into());

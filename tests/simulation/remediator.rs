@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
 use sickbay_api::policy::{ObjectName, RepairAction};
-use sickbay_controller::fleet::answers::Reply;
+use sickbay_core::effect::Reply;
 use sickbay_tests::merge;
 
 use crate::{audit::Verdict, world::World};

@@ -4,8 +4,12 @@
 use std::sync::LazyLock;
 
 use jiff::SignedDuration;
-use sickbay_api::{Amount, HealthPolicy, ReadinessRule, keys::QUARANTINE_TAINT, policy::Mode};
-use sickbay_controller::fleet::views::NodeView;
+use sickbay_api::{
+    Amount, HealthPolicy, ReadinessRule,
+    keys::QUARANTINE_TAINT,
+    policy::{IsolationMode, Mode},
+};
+use sickbay_core::objects::{DaemonSetView, NodeView};
 use sickbay_tests::yaml;
 
 use crate::{
@@ -16,7 +20,8 @@ use crate::{
     world::World,
 };
 
-pub const POLICY: &str = "p";
+/// A rename takes the policy from one of these names to the other.
+pub const POLICY_NAMES: [&str; 2] = ["p", "q"];
 pub const RULE: &str = "r";
 pub const READINESS_TAINT: &str = "example.test/unready";
 pub const NETWORK: &str = "NetworkReady";
@@ -54,7 +59,7 @@ static POLICIES: LazyLock<[HealthPolicy; 3]> = LazyLock::new(|| {
               tests: [{{name: t, image: t}}]
               schedulingGate: {{taints: [{{key: {QUARANTINE_TAINT}, effect: NoSchedule, remove: true}}]}}"
         ));
-        HealthPolicy::new(POLICY, serde_json::from_value(spec).unwrap())
+        HealthPolicy::new("", serde_json::from_value(spec).unwrap())
     })
 });
 static READINESS_RULE: LazyLock<ReadinessRule> = LazyLock::new(|| {
@@ -67,11 +72,21 @@ static NODE: LazyLock<NodeView> = LazyLock::new(|| {
     serde_json::from_value(yaml(&format!("metadata: {{labels: {{gpu: 'true', {CLIENT_LABEL}: 'true'}}}}"))).unwrap()
 });
 
+/// It tolerates no taint, so under `Auto` its nodes are held by a cordon.
+static DEVICE_PLUGIN: LazyLock<DaemonSetView> = LazyLock::new(|| {
+    let pod = format!("{{nodeSelector: {{{CLIENT_LABEL}: 'true'}}}}");
+    serde_json::from_value(yaml(&format!("{{metadata: {{name: plugin}}, spec: {{template: {{spec: {pod}}}}}}}")))
+        .unwrap()
+});
+
 #[derive(Debug)]
 pub struct Scenario {
     pub nodes: usize,
     pub ladder: Ladder,
     pub max_quarantined: u32,
+    pub isolation: IsolationMode,
+    /// Whether the guard is in force from start to end. Otherwise it is absent, or comes and goes.
+    pub is_always_guarded: bool,
     pub retains_taints: bool,
     pub has_test: bool,
     pub has_rule: bool,
@@ -84,12 +99,25 @@ pub struct Scenario {
 }
 
 impl Scenario {
+    /// Whether every trial of the guard succeeds, and the policy asks for the cordon alone. Under `Auto`, another taint
+    /// can keep the device plugin off the node already, and ours then shuts nothing out.
+    pub fn needs_no_taint(&self) -> bool {
+        let has_other_taints = self.has_rule || self.misfortunes.iter().any(|(it, _)| *it == Misfortune::ForeignTaint);
+        let is_by_cordon =
+            self.isolation == IsolationMode::Cordon || (self.isolation == IsolationMode::Auto && !has_other_taints);
+        is_by_cordon && self.is_always_guarded && self.loses_one_in.is_none()
+    }
+
     pub fn roll(dice: &mut Dice) -> Self {
         let mut misfortunes = vec![(Misfortune::Fault, 1), (Misfortune::LateWrite, 4)];
         misfortunes.extend((0..1 + dice.below(7)).map(|_| (dice.pick(&OPTIONAL), 3)));
         misfortunes.extend(dice.one_in(2).then_some((Misfortune::ControllerKilled, 3)));
         let has = |wanted| misfortunes.iter().any(|(it, _)| *it == wanted);
+        let isolation =
+            dice.pick(&[IsolationMode::Taint, IsolationMode::Taint, IsolationMode::Auto, IsolationMode::Cordon]);
         Self {
+            isolation,
+            is_always_guarded: !has(Misfortune::GuardFlipped) && (isolation != IsolationMode::Taint || dice.one_in(2)),
             nodes: dice.pick(&[1, 1, 1, 2, 2, 3]),
             ladder: dice.pick(&[Ladder::Reboot, Ladder::Reboot, Ladder::ResetGpu, Ladder::External]),
             max_quarantined: dice.pick(&[1, 2]),
@@ -113,6 +141,10 @@ impl World {
             self.register(index);
         }
         self.set_policy(Mode::Repair);
+        self.server.has_guard = self.scenario.is_always_guarded || self.dice.one_in(2);
+        if self.scenario.isolation == IsolationMode::Auto {
+            self.server.daemon_sets.create(DEVICE_PLUGIN.clone(), self.now).unwrap();
+        }
         if self.scenario.has_rule {
             self.server.rules.create(READINESS_RULE.clone(), self.now).unwrap();
         }
@@ -131,14 +163,16 @@ impl World {
 
     pub fn set_policy(&mut self, mode: Mode) {
         let (mut policy, scenario) = (POLICIES[self.scenario.ladder as usize].clone(), &self.scenario);
+        policy.metadata.name = Some(self.policy.into());
         policy.spec.mode = mode;
+        policy.spec.isolation = scenario.isolation;
         policy.spec.rule_sets[0].cordon.should_cordon = !scenario.retains_taints || self.dice.one_in(2);
         policy.spec.limits.max_quarantined = Amount::Count(scenario.max_quarantined);
         policy.spec.validation.retain_taints = scenario.retains_taints;
         policy.spec.validation.tests.retain(|_| scenario.has_test);
         policy.spec.validation.scheduling_gate.taints.retain(|_| scenario.has_gate);
-        match self.server.policies.get(POLICY) {
-            Some(_) => self.server.policies.edit(POLICY, |stored| _ = stored.set_spec(&policy)),
+        match self.server.policies.get(self.policy) {
+            Some(_) => self.server.policies.edit(self.policy, |stored| _ = stored.set_spec(&policy)),
             None => drop(self.server.policies.create(policy, self.now)),
         }
     }

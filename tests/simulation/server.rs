@@ -8,15 +8,11 @@ use kube::{Resource, ResourceExt};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::{Value, json};
 use sickbay_api::{HealthPolicy, NodeHealth, Quarantine, ReadinessRule, ValidationRequest};
-use sickbay_controller::{
-    decide::action::{Action, Write},
-    fleet::{
-        Input,
-        store::Update,
-        views::{DaemonSetView, JobView, NodeView, PodView},
-    },
-    io::Ending,
-    labels::LabelMap,
+use sickbay_controller::io::Ending;
+use sickbay_core::{
+    effect::{Effect, Write},
+    fleet::{Input, store::Update},
+    objects::{DaemonSetView, JobView, NodeView, PodView, labels::LabelMap},
 };
 use sickbay_tests::merge;
 
@@ -38,6 +34,8 @@ pub struct Server {
     pub daemon_sets: Table<DaemonSetView>,
     pub config_maps: Table<ConfigMap>,
     pub objects: Objects,
+    /// Whether the admission policy that guards a held node's cordon is in force.
+    pub has_guard: bool,
 }
 
 /// One of the controller's watches.
@@ -80,16 +78,16 @@ impl Server {
     }
 
     /// Every action but a call.
-    pub fn write(&mut self, action: &Action, now: Timestamp) -> Result<Input, Ending> {
+    pub fn write(&mut self, action: &Effect, now: Timestamp) -> Result<Input, Ending> {
         match action {
-            Action::Node(patch) => self.nodes.update(patch.node(), |it| patch_node(it, patch.body())).map(Input::Node),
-            Action::Health(it) => write(&mut self.healths, it, now).map(Input::Health),
-            Action::Session(it) => write(&mut self.sessions, it, now).map(Input::Session),
-            Action::Dispatch(it, _) => write(&mut self.sessions, &Write::Status(it.clone()), now).map(Input::Session),
-            Action::Request(it) => write(&mut self.requests, it, now).map(Input::Request),
-            Action::Policy(it) => write(&mut self.policies, it, now).map(Input::Policy),
-            Action::Rule(it) => write(&mut self.rules, it, now).map(Input::Rule),
-            Action::Call(call) => panic!("{call:?} is not a write"),
+            Effect::Node(patch) => self.nodes.update(patch.node(), |it| patch_node(it, patch.body())).map(Input::Node),
+            Effect::Health(it) => write(&mut self.healths, it, now).map(Input::Health),
+            Effect::Session(it) => write(&mut self.sessions, it, now).map(Input::Session),
+            Effect::Dispatch(it, _) => write(&mut self.sessions, &Write::Status(it.clone()), now).map(Input::Session),
+            Effect::Request(it) => write(&mut self.requests, it, now).map(Input::Request),
+            Effect::Policy(it) => write(&mut self.policies, it, now).map(Input::Policy),
+            Effect::Rule(it) => write(&mut self.rules, it, now).map(Input::Rule),
+            Effect::Call(call) => panic!("{call:?} is not a write"),
         }
     }
 }
@@ -162,7 +160,12 @@ fn patch_node(node: &mut NodeView, patch: &Value) -> bool {
     }
     if let Some(changes) = patch["metadata"].get("labels") {
         let mut labels: BTreeMap<_, _> = node.labels.pairs().map(|(key, value)| (key.into(), value.into())).collect();
-        labels.extend(BTreeMap::<String, String>::deserialize(changes).unwrap());
+        for (key, value) in BTreeMap::<String, Option<String>>::deserialize(changes).unwrap() {
+            match value {
+                Some(value) => labels.insert(key, value),
+                None => labels.remove(&key),
+            };
+        }
         node.labels = (&labels).into();
     }
     true

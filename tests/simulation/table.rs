@@ -7,7 +7,8 @@ use std::{
 
 use jiff::Timestamp;
 use kube::{Resource, ResourceExt, runtime::watcher::Event};
-use sickbay_controller::{fleet::store::Update, io::Ending};
+use sickbay_controller::io::Ending;
+use sickbay_core::fleet::store::Update;
 
 pub struct Table<K> {
     objects: BTreeMap<String, Arc<K>>,

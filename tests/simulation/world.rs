@@ -4,13 +4,12 @@ use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use jiff::{SignedDuration, Timestamp};
 use sickbay_agent::{Event, WriteError};
-use sickbay_controller::{
-    decide::{
-        action::{Action, Call, Write},
-        wants_pods,
-    },
-    fleet::{Input, LONGEST_WRITE, Subject, answers::Reply, store::Update, views::PodView},
-    io::Ending,
+use sickbay_controller::io::Ending;
+use sickbay_core::{
+    effect::{Call, Effect, Reply, Write},
+    fleet::{Input, LONGEST_WRITE, Subject, store::Update},
+    objects::PodView,
+    wants_pods,
 };
 
 use crate::{
@@ -20,7 +19,7 @@ use crate::{
     dice::Dice,
     kubelet::Chore,
     remediator::Remedy,
-    scenario::Scenario,
+    scenario::{POLICY_NAMES, Scenario},
     server::{self, FEEDS, Feed, Server},
     table::Table,
     truth::Truth,
@@ -36,7 +35,7 @@ pub struct Site {
 
 /// A write whose sender has crashed or given up on it.
 pub enum Stray {
-    Controller(Action),
+    Controller(Effect),
     Agent(usize, Report),
 }
 
@@ -65,6 +64,8 @@ pub struct World {
     pub dice: Dice,
     pub now: Timestamp,
     pub scenario: Scenario,
+    /// The name that the policy has at present.
+    pub policy: &'static str,
     pub server: Server,
     pub controller: Controller,
     pub sites: Vec<Site>,
@@ -93,6 +94,7 @@ impl World {
             dice,
             now: Timestamp::from_second(1_900_000_000).unwrap(),
             scenario,
+            policy: POLICY_NAMES[0],
             server: Server::default(),
             controller: Controller::new(SignedDuration::ZERO),
             strays: Vec::new(),
@@ -249,7 +251,7 @@ impl World {
     fn land_next(&mut self) -> Verdict {
         let mut sent = self.controller.sent.remove(self.dice.below(self.controller.sent.len()));
         let action = sent.action.as_ref().unwrap();
-        let is_call = matches!(action, Action::Call(_));
+        let is_call = matches!(action, Effect::Call(_));
         let failure = || Outcome {
             written: if is_call { Ok(None) } else { Err(Ending::Failed) },
             answer: is_call.then(|| Err("no reply".into())),
@@ -263,7 +265,7 @@ impl World {
             let may_call = is_call || (!is_lost && matches!(written, Ok(Some(Input::Session(Update::Written(_))))));
             let answer = match call_of(action).filter(|_| may_call) {
                 Some(Call::Create(name, object)) if !is_call && self.is_unlucky() => {
-                    let late = Action::Call(Call::Create(name.clone(), object.clone()));
+                    let late = Effect::Call(Call::Create(name.clone(), object.clone()));
                     self.strays.push((self.now, Stray::Controller(late)));
                     Some(Ok(Reply::Unanswered("no reply".into())))
                 }
@@ -275,7 +277,7 @@ impl World {
         Ok(())
     }
 
-    fn land(&mut self, action: &Action) -> Verdict<Result<Input, Ending>> {
+    fn land(&mut self, action: &Effect) -> Verdict<Result<Input, Ending>> {
         let before = self.before(action);
         let reply = self.server.write(action, self.now);
         self.count(if reply.is_ok() { "writes" } else { "conflicts" });
@@ -300,7 +302,7 @@ impl World {
         self.tell(|| "a late write arrives".into());
         let has_landed = match self.strays.remove(self.dice.below(self.strays.len())).1 {
             Stray::Agent(index, report) => self.land_report(index, report).is_some(),
-            Stray::Controller(Action::Call(call)) => self.answer(&call)?.is_ok(),
+            Stray::Controller(Effect::Call(call)) => self.answer(&call)?.is_ok(),
             Stray::Controller(action) => self.land(&action)?.is_ok(),
         };
         if has_landed {

@@ -28,6 +28,16 @@ open_enum! { closed,
     }
 }
 
+open_enum! { closed,
+    #[derive(Default)]
+    IsolationMode {
+        #[default]
+        Taint,
+        Cordon,
+        Auto,
+    }
+}
+
 /// Every field has a default.
 #[derive(CustomResource, Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[kube(
@@ -56,6 +66,9 @@ pub struct HealthPolicySpec {
     pub priority: i32,
     /// Observe: report only. Isolate: taint and hold. Repair: the whole cycle.
     pub mode: Mode,
+    /// How a session holds its node. Taint: by its rule sets' taints. Cordon: by a guarded cordon. Auto: by the taints
+    /// where the node's DaemonSets tolerate them, and otherwise by the guarded cordon.
+    pub isolation: IsolationMode,
     /// What opens a session. A fault belongs to the first rule set that matches it.
     #[schemars(length(max = 32))]
     pub rule_sets: Vec<RuleSet>,
@@ -71,6 +84,7 @@ impl Default for HealthPolicySpec {
             node_selector: LabelSelector::default(),
             priority: 0,
             mode: Mode::default(),
+            isolation: IsolationMode::default(),
             rule_sets: vec![RuleSet {
                 name: "fatal".into(),
                 expression: Some("fault.fatal".into()),

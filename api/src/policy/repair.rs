@@ -16,7 +16,8 @@ pub struct Repair {
     pub max_attempts: u32,
     pub attempt_window: Period,
     pub daemon_sets: DaemonSets,
-    /// How long a repair waits for the GPU Operator's driver upgrade before the session shows as Held.
+    /// How long a session waits for a driver upgrade that the GPU Operator has begun on its node. The upgrade is then
+    /// put off until the release; or, where only `isolation: Taint` holds the node, the session shows as Held.
     pub driver_upgrade_timeout: Period,
     /// Keep Cluster Autoscaler and Karpenter from deleting an isolated node.
     pub hold_autoscaler: bool,

@@ -10,7 +10,7 @@ use kube::{
     runtime::watcher,
 };
 use sickbay_api::{Period, keys::PAUSE_CONFIG_MAP, text::some_of};
-use sickbay_controller::fleet::Input;
+use sickbay_core::fleet::{Input, Pause};
 use tokio::time::timeout;
 
 use super::{Why, attribution, record_ending};
@@ -28,15 +28,6 @@ struct Switch<'a> {
     /// Every policy's name.
     policies: BTreeSet<String>,
     standing: Option<ConfigMap>,
-}
-
-fn value<'a>(pause: &'a ConfigMap, key: &str) -> &'a str {
-    pause.data.as_ref().and_then(|data| data.get(key)).map_or("", |value| value.trim())
-}
-
-/// Empty stands for all.
-fn paused_by(pause: &ConfigMap) -> BTreeSet<String> {
-    value(pause, "policies").split([',', ' ', '\n', '\r']).filter(|name| !name.is_empty()).map(Into::into).collect()
 }
 
 impl<'a> Switch<'a> {
@@ -98,46 +89,48 @@ pub async fn pause(
 ) -> anyhow::Result<ExitCode> {
     let switch = Switch::read(cluster, named).await?;
     let user = cluster.user().await;
-    let mut pause = switch.standing.clone().unwrap_or_default();
-    let mut policies = paused_by(&pause);
+    let standing = switch.standing.as_ref().map(Pause::read);
+    let mut pause = standing.clone().unwrap_or_default();
     if named.is_empty() {
-        policies.clear();
-    } else if switch.standing.is_none() || !policies.is_empty() {
-        policies.extend(named.iter().cloned());
+        pause.policies.clear();
+    } else if standing.as_ref().is_none_or(|standing| !standing.policies.is_empty()) {
+        pause.policies.extend(named.iter().cloned());
     }
-    let was_allowed = switch.standing.is_none() || value(&pause, "allowIsolation").eq_ignore_ascii_case("true");
+    pause.resumed.retain(|name| !named.is_empty() && !named.contains(name));
+    let was_allowed = standing.is_none_or(|standing| standing.allows_isolation);
     if allow_isolation && !was_allowed {
         say(Tone::Warning, "The pause in force stops isolation too, and still does.")?;
     }
+    pause.allows_isolation = allow_isolation && was_allowed;
     let own = format!("{}, by {}", if why.reason.is_empty() { "no reason given" } else { &why.reason }, or_dash(&user));
-    let reason = match value(&pause, "reason") {
+    pause.reason = match pause.reason {
         earlier if earlier.is_empty() || earlier == own => own,
         earlier => sickbay_api::text::printable(&format!("{own}; {earlier}"), 2_000),
     };
-    pause.metadata.name = Some(PAUSE_CONFIG_MAP.into());
-    pause.data.get_or_insert_default().extend([
-        ("reason".into(), reason),
-        ("policies".into(), Vec::from_iter(policies).join(",")),
-        ("allowIsolation".into(), (allow_isolation && was_allowed).to_string()),
-    ]);
+    let mut config_map = switch.standing.clone().unwrap_or_default();
+    pause.write_to(&mut config_map);
     let annotations = attribution("pause", &user, &why).into_iter();
-    pause.annotations_mut().extend(annotations.filter_map(|(key, it)| Some((key, it.as_str()?.into()))));
-    switch.write(&pause).await?;
+    config_map.annotations_mut().extend(annotations.filter_map(|(key, it)| Some((key, it.as_str()?.into()))));
+    switch.write(&config_map).await?;
     switch.confirm(named, true, patience).await
 }
 
 pub async fn resume(cluster: &Cluster, named: &[String], why: Why, patience: Period) -> anyhow::Result<ExitCode> {
     let switch = Switch::read(cluster, named).await?;
-    if let Some(mut pause) = switch.standing.clone() {
-        let mut rest = Some(paused_by(&pause)).filter(|it| !it.is_empty()).unwrap_or_else(|| switch.policies.clone());
-        rest.retain(|name| !named.is_empty() && !named.contains(name));
-        if rest.is_empty() {
+    if let Some(mut config_map) = switch.standing.clone() {
+        let mut pause = Pause::read(&config_map);
+        if pause.policies.is_empty() {
+            pause.policies = switch.policies.clone();
+        }
+        pause.policies.retain(|name| !named.is_empty() && !named.contains(name));
+        if pause.policies.is_empty() {
             cluster.ask(switch.api.delete_opt(PAUSE_CONFIG_MAP, &DeleteParams::default())).await?;
         } else {
-            pause.data.get_or_insert_default().insert("policies".into(), Vec::from_iter(rest).join(","));
-            switch.write(&pause).await?;
+            pause.resumed.extend(named.iter().cloned());
+            pause.write_to(&mut config_map);
+            switch.write(&config_map).await?;
         }
-        record_ending(cluster, pause.object_ref(&()), "Resumed", "resumed", &why).await;
+        record_ending(cluster, config_map.object_ref(&()), "Resumed", "resumed", &why).await;
     }
     switch.confirm(named, false, patience).await
 }

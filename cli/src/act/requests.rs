@@ -17,14 +17,14 @@ use sickbay_api::{
     policy::RepairAction,
     quarantine::{Ownership, Phase, QuarantineSpec, ReleaseRequest},
 };
-use sickbay_controller::{decide::drill_step, fleet::Fleet, names};
+use sickbay_core::{drill_step, fleet::Fleet, in_acting_order, names};
 use sickbay_runtime::now;
 
 use super::{Targets, Waiting, Why, ask, attribution, complain, wait};
 use crate::{
     cluster::Cluster,
     command::NodeRequest,
-    lookup::{is_reporting, open_sessions, silence, status_of},
+    lookup::{is_reporting, silence, status_of},
     output::COULD_NOT_RUN,
     screen::{Tone, between, say},
 };
@@ -42,7 +42,7 @@ pub async fn quarantine(
     reboot: bool,
 ) -> anyhow::Result<ExitCode> {
     let (feed, nodes) = targets.resolve(cluster).await?;
-    let what = if reboot { "taint, drain, reboot, test and release" } else { "taint and drain" };
+    let what = if reboot { "isolate, drain, reboot, test and release" } else { "isolate and drain" };
     shortfalls(&feed.fleet, &nodes).into_iter().try_for_each(|text| say(Tone::Warning, text))?;
     if !targets.confirm(cluster, what, &nodes)? {
         return Ok(ExitCode::SUCCESS);
@@ -50,7 +50,7 @@ pub async fn quarantine(
     let user = cluster.user().await;
     let mut sessions = Vec::new();
     for node in &nodes {
-        let open = open_sessions(&feed.fleet, node);
+        let open = in_acting_order(&feed.fleet, node);
         // Running the command twice must not take the node out of service twice.
         let outcome = match open.iter().find(|session| session.spec.origin.is_none()) {
             Some(earlier) if !earlier.spec.drill && earlier.spec.reboot == reboot => {
@@ -95,14 +95,14 @@ pub async fn drill(cluster: &Cluster, node: String, yes: bool, why: Why, waiting
     let name = fleet
         .policy_of(&node)
         .with_context(|| format!("no HealthPolicy selects {node}, so there is no cycle to try"))?;
-    let policy = fleet.policy(name).map_err(|unusable| anyhow::anyhow!(unusable.message))?;
-    if let Some(open) = open_sessions(fleet, &node).first() {
+    let policy = fleet.policy(name).map_err(|why| anyhow::anyhow!(why.message))?;
+    if let Some(open) = in_acting_order(fleet, &node).first() {
         bail!("a drill needs a healthy node, and {node} has the open Quarantine {}", open.name_any());
     }
     ensure!(is_reporting(fleet, &node, now()), "the agent on {node} is silent. See: sickbay doctor");
     let step = fleet.nodes.get(&node).and_then(|node| drill_step(policy, node));
     let step = step.map(|step| format!(", {}", step.action)).unwrap_or_default();
-    let plan = format!("taint, drain{step}, test and release {node} for real, as HealthPolicy {name} says");
+    let plan = format!("isolate, drain{step}, test and release {node} for real, as HealthPolicy {name} says");
     if stdin().is_terminal() && !yes {
         ask(&plan)?;
     } else {
@@ -144,7 +144,7 @@ impl Request {
 
     /// The session to ask and the value to set. A request that does not fit now could surprise someone later.
     fn fit<'a>(self, fleet: &'a Fleet, node: &str) -> anyhow::Result<(&'a Quarantine, Value)> {
-        let session = *open_sessions(fleet, node).first().context("it has no open Quarantine")?;
+        let session = *in_acting_order(fleet, node).first().context("it has no open Quarantine")?;
         let status = status_of(session);
         let state = format!("{} ({})", status.phase, status.reason);
         let value = match self {
@@ -188,7 +188,7 @@ pub async fn request(
             Ok(fit) => fitting.push(fit),
             // A selector is expected to take in nodes that need nothing.
             Err(error) if targets.selector.is_some() => {
-                if !open_sessions(&feed.fleet, node).is_empty() {
+                if !in_acting_order(&feed.fleet, node).is_empty() {
                     say(Tone::Warning, format!("{node}: left as it is: {error}"))?;
                 }
             }
@@ -238,12 +238,12 @@ fn leftovers(fleet: &Fleet, session: &Quarantine) -> Vec<String> {
     let (node, now) = (&session.spec.node_name, now());
     let has_own_cordon = status_of(session).isolation.is_some_and(|it| it.cordon == Some(Ownership::Ours));
     let cordon = (fleet.nodes.get(node).is_some_and(|node| node.spec.unschedulable) && !has_own_cordon)
-        .then(|| format!("its cordon is not Sickbay's. To lift it: kubectl uncordon {node}"));
+        .then(|| format!("its cordon is not Sickbay's. To lift it after the release: kubectl uncordon {node}"));
     let silence = silence(fleet, node, now).map(|silence| {
         let rest = between(now, silence.until);
         format!("for {rest} more no fault there is acted on. To end that: sickbay silence {node} --end")
     });
-    let others = open_sessions(fleet, node).into_iter().skip(1);
+    let others = in_acting_order(fleet, node).into_iter().skip(1);
     let others = others.map(|it| format!("Quarantine {} ({}) stays open, and acts next", it.name_any(), it.cause()));
     cordon.into_iter().chain(silence).chain(others).collect()
 }

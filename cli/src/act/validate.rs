@@ -8,7 +8,10 @@ use sickbay_api::{
     ValidationRequest,
     validation_request::{NodeName, ValidationRequestSpec, Verdict},
 };
-use sickbay_controller::fleet::{Fleet, Input, store::Update};
+use sickbay_core::{
+    fleet::{Fleet, Input, store::Update},
+    in_acting_order,
+};
 use sickbay_runtime::now;
 
 use super::{
@@ -18,7 +21,6 @@ use super::{
 use crate::{
     cluster::Cluster,
     command::NodeRequest,
-    lookup::open_sessions,
     screen::{Tone, count, say},
 };
 
@@ -61,7 +63,7 @@ pub async fn run(
         names.push(request.name_any());
         feed.fleet.apply(Input::Request(Update::Written(request)), now());
     }
-    for node in nodes.iter().filter(|node| open_sessions(&feed.fleet, node).iter().any(|it| it.is_isolating())) {
+    for node in nodes.iter().filter(|node| in_acting_order(&feed.fleet, node).iter().any(|it| it.is_isolating())) {
         say(
             Tone::Warning,
             format!("{node} stays quarantined even if it passes. To return it: sickbay release {node}"),

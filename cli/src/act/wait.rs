@@ -5,18 +5,22 @@ use std::{collections::HashMap, process::ExitCode};
 use kube::ResourceExt;
 use sickbay_api::{
     Quarantine,
-    quarantine::{MAINTENANCE, Outcome, Phase, ReleaseRequest},
+    quarantine::{Outcome, Phase, ReleaseRequest},
 };
-use sickbay_controller::fleet::{Fleet, Input, store::Update};
+use sickbay_core::{
+    fleet::{Fleet, Input, store::Update},
+    in_acting_order,
+    reason::Reason,
+    reports::advice::advise,
+};
 use sickbay_runtime::now;
 use tokio::time::timeout;
 
 use super::Waiting;
 use crate::{
     cluster::Feed,
-    lookup::{open_sessions, status_of},
+    lookup::status_of,
     screen::{Tone, say},
-    show::advice::advise,
 };
 
 /// One line for each new state of each node. A message that only changes its wording is passed over.
@@ -84,10 +88,10 @@ fn look_at(fleet: &Fleet, asked: &Quarantine, progress: &mut Progress) -> anyhow
         Some(outcome) if Some(outcome) == wanted_outcome(asked) => (Tone::Good, Some(true)),
         Some(_) => (Tone::Bad, Some(false)),
         // One that stands in line behind a held session would wait for the same person.
-        None if open_sessions(fleet, node).first().is_some_and(|acting| acting.needs_person()) => {
+        None if in_acting_order(fleet, node).first().is_some_and(|acting| acting.needs_person()) => {
             (Tone::Bad, Some(false))
         }
-        None if status.reason == MAINTENANCE => (Tone::Good, Some(true)),
+        None if Reason::of(session) == Reason::Maintenance => (Tone::Good, Some(true)),
         None => (Tone::Plain, None),
     };
     let is_stuck = ending.map_or_else(|| !advise(session).is_empty(), |is_well| !is_well);

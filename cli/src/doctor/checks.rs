@@ -2,12 +2,15 @@
 
 use jiff::Timestamp;
 use kube::ResourceExt;
-use serde::Serialize;
 use serde_json::{Value, json};
 use sickbay_api::{keys::KERNEL_LOG_SOURCE, node_health::SourceState, policy::Mode, text::some_of};
-use sickbay_controller::decide::policy_warnings;
+use sickbay_core::reports::{self, Warning};
 
-use super::{Facts, tolerations};
+use super::{
+    check::{Check, Level},
+    facts::{Facts, denies},
+    isolation, tolerations,
+};
 use crate::{
     leader,
     lookup::{is_read, is_reporting, report},
@@ -18,45 +21,19 @@ use crate::{
 /// ValidatingAdmissionPolicy and the node's name in service account tokens.
 const OLDEST_KUBERNETES: (u32, u32) = (1, 30);
 
-#[derive(Clone, Copy, PartialEq, Serialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Level {
-    Ok,
-    Note,
-    Warning,
-    /// It could not be checked.
-    Unknown,
-    Problem,
-}
-
-#[derive(Serialize)]
-pub struct Check {
-    pub check: &'static str,
-    pub level: Level,
-    pub message: String,
-    /// Lines that say how to mend it.
-    pub remedy: Vec<String>,
-}
-
-impl Check {
-    pub fn new(check: &'static str, level: Level, message: impl Into<String>) -> Self {
-        Self { check, level, message: message.into(), remedy: Vec::new() }
-    }
-
-    fn remedy(self, line: impl Into<String>) -> Self {
-        Self { remedy: vec![line.into()], ..self }
-    }
-}
-
 pub fn page(facts: &Facts, now: Timestamp) -> Page {
     let is_absent = facts.crds.iter().all(|(_, found)| matches!(found, Ok(None)));
     let mut checks = vec![kubernetes(facts), definitions(facts, is_absent)];
     match &facts.own_objects {
         _ if is_absent => {}
-        Ok(()) => checks.extend([controller(facts, now), admission(facts)].into_iter().chain(agents(facts, now))),
+        Ok(()) => checks.extend(
+            [controller(facts, now), admission(facts), isolation::guard(facts)].into_iter().chain(agents(facts, now)),
+        ),
         Err(why) => checks.push(Check::new("agents", Level::Unknown, why)),
     }
     checks.extend(policies(facts, is_absent));
+    checks.extend(isolation::held_nodes(facts));
+    checks.extend(isolation::driver_upgrades(facts));
     checks.extend(tolerations::check(facts));
 
     let mut screen = Screen::default();
@@ -163,13 +140,12 @@ fn admission(facts: &Facts) -> Check {
                 && names(&rule["resources"], &["nodehealths/status", "nodehealths/*", "*/status", "*/*"])
         })
     };
-    let denies = |name: &String| {
-        let mut specs = bindings.iter().filter_map(|binding| binding.spec.as_ref());
-        specs.any(|it| {
-            it.policy_name.as_ref() == Some(name) && it.validation_actions.iter().flatten().any(|it| it == "Deny")
-        })
-    };
-    match policies.iter().filter(|policy| guards_reports(&json!(policy))).map(ResourceExt::name_any).find(denies) {
+    match policies
+        .iter()
+        .filter(|policy| guards_reports(&json!(policy)))
+        .map(ResourceExt::name_any)
+        .find(|name| denies(bindings, name))
+    {
         Some(name) => Check::new("admission", Level::Ok, format!("{name} keeps each agent to its own node")),
         None => Check::new("admission", Level::Problem, "nothing stops one node's agent from reporting for another")
             .remedy("Install the chart's ValidatingAdmissionPolicy and its binding"),
@@ -238,9 +214,9 @@ fn policies(facts: &Facts, is_absent: bool) -> Vec<Check> {
             &format!("{}, in mode {mode}{aside}", count(nodes, "node")),
         );
         // The DaemonSets have a check of their own.
-        let warnings = policy_warnings(fleet, policy).into_iter();
+        let warnings = reports::warnings(fleet, policy).into_iter();
         warnings
-            .filter(|(reason, _)| *reason != "DaemonSetShutOut")
+            .filter(|(warning, _)| *warning != Warning::DaemonSetShutOut)
             .for_each(|(_, message)| add(Level::Warning, &message));
         if let Some(pause) = crate::lookup::condition(object, "Paused", "True") {
             add(Level::Warning, &format!("paused: {}", pause.message));

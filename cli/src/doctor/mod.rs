@@ -1,27 +1,24 @@
 //! `sickbay doctor`: whether Sickbay works in this cluster, or would. This module gathers; [`checks`] judges.
 
+mod check;
 pub mod checks;
+mod facts;
+mod isolation;
 #[cfg(test)]
 mod tests;
 mod tolerations;
 
 use std::{fmt::Debug, path::PathBuf};
 
-use k8s_openapi::{
-    api::{
-        admissionregistration::v1::{ValidatingAdmissionPolicy, ValidatingAdmissionPolicyBinding},
-        coordination::v1::Lease,
-    },
-    apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition,
-};
+use facts::{Facts, Seen};
 use kube::{
-    Resource,
-    api::ListParams,
+    Api, Resource,
+    api::{ApiResource, DynamicObject, GroupVersionKind, ListParams},
     runtime::watcher::{Config, Event},
 };
 use serde::de::DeserializeOwned;
 use sickbay_api::crds;
-use sickbay_controller::fleet::{Fleet, Input, store::Update};
+use sickbay_core::fleet::{Input, store::Update};
 use sickbay_runtime::now;
 
 use crate::{
@@ -29,24 +26,6 @@ use crate::{
     leader, policy_file,
     show::Page,
 };
-
-/// What was asked for, or why the user may not see it.
-type Seen<T> = Result<T, String>;
-
-pub struct Facts {
-    pub version: (u32, u32),
-    /// Each of Sickbay's definitions as this release has it, and as the cluster does.
-    pub crds: Vec<(serde_json::Value, Seen<Option<CustomResourceDefinition>>)>,
-    pub namespace: String,
-    pub lease: Seen<Option<Lease>>,
-    pub admission: Seen<(Vec<ValidatingAdmissionPolicy>, Vec<ValidatingAdmissionPolicyBinding>)>,
-    /// Why Sickbay's own objects are not in the fleet.
-    pub own_objects: Seen<()>,
-    pub daemon_sets: Seen<()>,
-    /// The policies that came from a file.
-    pub proposed: Vec<String>,
-    pub fleet: Fleet,
-}
 
 pub async fn run(cluster: &Cluster, policy: Option<PathBuf>) -> anyhow::Result<Page> {
     let proposed = policy.as_deref().map(policy_file::load).transpose()?.unwrap_or_default();
@@ -57,6 +36,7 @@ pub async fn run(cluster: &Cluster, policy: Option<PathBuf>) -> anyhow::Result<P
     let daemon_sets = seen(feed.add(cluster, Config::default(), Input::DaemonSet).await);
     let own_objects = async {
         feed.add(cluster, Config::default(), Input::Policy).await?;
+        feed.add(cluster, Config::default(), Input::Session).await?;
         feed.add(cluster, Config::default(), Input::Health).await
     };
     let own_objects = seen(own_objects.await);
@@ -84,10 +64,17 @@ pub async fn run(cluster: &Cluster, policy: Option<PathBuf>) -> anyhow::Result<P
         admission,
         own_objects,
         daemon_sets,
+        gpu_operator: gpu_operator(cluster).await,
         proposed: names,
         fleet: feed.fleet,
     };
     Ok(checks::page(&facts, now()))
+}
+
+async fn gpu_operator(cluster: &Cluster) -> Option<serde_json::Value> {
+    let kind = ApiResource::from_gvk(&GroupVersionKind::gvk("nvidia.com", "v1", "ClusterPolicy"));
+    let policies = Api::<DynamicObject>::all_with(cluster.client.clone(), &kind);
+    Some(cluster.ask(policies.list(&ListParams::default())).await.ok()?.items.pop()?.data)
 }
 
 fn seen<T>(result: anyhow::Result<T>) -> Seen<T> {

@@ -5,6 +5,7 @@ use serde_json::{Value, from_value, json};
 
 use super::*;
 use crate::show::tests::{fill, fleet, now};
+use sickbay_core::fleet::Fleet;
 
 const DAEMON_SETS: &str = r#"
 - metadata: {namespace: gpu-operator, name: nvidia-driver-daemonset}
@@ -20,9 +21,9 @@ const DAEMON_SETS: &str = r#"
 - metadata: {namespace: site, name: log-shipper}
 "#;
 
-fn shipped(kind: &str) -> Value {
+fn shipped(kind: &str) -> Vec<Value> {
     let objects: Vec<Value> = serde_saphyr::from_multiple(include_str!("../../../deploy/sickbay.yaml")).unwrap();
-    objects.into_iter().find(|it| it["kind"] == kind && it["metadata"]["name"] == "sickbay-agent").unwrap()
+    objects.into_iter().filter(|it| it["kind"] == kind).collect()
 }
 
 fn installed(renewed: &str, action: &str) -> Facts {
@@ -30,16 +31,17 @@ fn installed(renewed: &str, action: &str) -> Facts {
         "metadata": {"name": "sickbay-controller"},
         "spec": {"holderIdentity": "controller-0", "leaseDurationSeconds": 15, "renewTime": renewed},
     });
-    let [policy, mut binding] = ["ValidatingAdmissionPolicy", "ValidatingAdmissionPolicyBinding"].map(shipped);
-    binding["spec"]["validationActions"] = json!([action]);
+    let [policies, mut bindings] = ["ValidatingAdmissionPolicy", "ValidatingAdmissionPolicyBinding"].map(shipped);
+    bindings.iter_mut().for_each(|binding| binding["spec"]["validationActions"] = json!([action]));
     Facts {
         version: (1, 34),
         crds: crds::all().into_iter().map(|(_, crd)| (crd.clone(), Ok(from_value(crd).unwrap()))).collect(),
         namespace: "sickbay".into(),
         lease: Ok(from_value(lease).unwrap()),
-        admission: Ok((vec![from_value(policy).unwrap()], vec![from_value(binding).unwrap()])),
+        admission: Ok((from_value(policies.into()).unwrap(), from_value(bindings.into()).unwrap())),
         own_objects: Ok(()),
         daemon_sets: Ok(()),
+        gpu_operator: None,
         proposed: Vec::new(),
         fleet: fleet(),
     }
@@ -67,7 +69,7 @@ fn a_stale_lease_a_binding_that_only_warns_and_a_refusal_are_not_health() {
     let checks = checks::page(&facts, now()).data["checks"].take();
     let level = |name: &str| checks.as_array().unwrap().iter().find(|it| it["check"] == name).unwrap()["level"].clone();
     assert_eq!(
-        ["kubernetes", "controller", "admission", "daemonsets"].map(level),
-        ["problem", "problem", "problem", "unknown"]
+        ["kubernetes", "controller", "admission", "guard", "daemonsets"].map(level),
+        ["problem", "problem", "problem", "warning", "unknown"]
     );
 }

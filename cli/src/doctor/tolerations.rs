@@ -1,28 +1,26 @@
-//! The DaemonSets that would not come back under Sickbay's taints, and the values that mend that.
+//! The DaemonSets that would not come back under Sickbay's taints, and the values that fix that.
 
 use std::collections::BTreeMap;
 
 use k8s_openapi::api::core::v1::Toleration;
 use kube::ResourceExt;
 use serde_json::{Value, json};
-use sickbay_api::{Taint, text::some_of};
-use sickbay_controller::{
-    decide::{Setting, shut_out_sets},
-    fleet::{store::Cached, views::DaemonSetView},
-    policy::UNSELECTED,
-};
+use sickbay_api::{Taint, policy::IsolationMode, text::some_of};
+use sickbay_core::{Setting, fleet::store::Cached, objects::DaemonSetView, policy::UNSELECTED, shut_out_sets};
 
 use super::{
-    Facts,
-    checks::{Check, Level},
+    check::{Check, Level},
+    facts::Facts,
 };
 use crate::screen::count;
 
 /// The DaemonSets that one setting governs, and what it should be.
 #[derive(Default)]
-struct Mend<'a> {
+struct Fix<'a> {
     sets: BTreeMap<String, &'a DaemonSetView>,
     added: Vec<Toleration>,
+    /// Whether a policy with `isolation: Taint` needs it. The others hold the node by a cordon instead.
+    is_needed: bool,
 }
 
 pub fn check(facts: &Facts) -> Vec<Check> {
@@ -34,8 +32,8 @@ pub fn check(facts: &Facts) -> Vec<Check> {
     if policies.is_empty() {
         policies.push(&UNSELECTED);
     }
-    let mut mends: BTreeMap<(Setting, String), Mend> = BTreeMap::new();
-    for policy in policies {
+    let mut fixes: BTreeMap<(Setting, String), Fix> = BTreeMap::new();
+    for policy in policies.into_iter().filter(|policy| policy.spec.isolation != IsolationMode::Cordon) {
         // Maintenance uses the default key, whatever the rule sets say.
         let maintenance = Taint { value: "maintenance".into(), ..Taint::default() };
         let taints: Vec<_> =
@@ -47,35 +45,48 @@ pub fn check(facts: &Facts) -> Vec<Check> {
         for (set, taint) in shut_out_sets(fleet, policy, &taints, nodes) {
             let setting = Setting::of(set);
             let own = if setting == Setting::Template { set.key() } else { String::new() };
-            let mend = mends.entry((setting, own)).or_default();
-            mend.sets.insert(set.key(), set);
+            let fix = fixes.entry((setting, own)).or_default();
+            fix.sets.insert(set.key(), set);
+            fix.is_needed |= policy.spec.isolation == IsolationMode::Taint;
             let (key, effect) = (Some(taint.key.clone()), Some(taint.effect.to_string()));
             let toleration = Toleration { key, effect, operator: Some("Exists".into()), ..Toleration::default() };
-            if !mend.added.contains(&toleration) {
-                mend.added.push(toleration);
+            if !fix.added.contains(&toleration) {
+                fix.added.push(toleration);
             }
         }
     }
-    if mends.is_empty() {
+    if fixes.is_empty() {
         let message = format!(
             "of {}, none that a GPU node needs is shut out",
             count(fleet.daemon_sets.all().count(), "DaemonSet")
         );
         return vec![Check::new("daemonsets", Level::Ok, message)];
     }
-    mends.iter().map(|((setting, _), mend)| problem(*setting, mend)).collect()
+    fixes.iter().map(|((setting, _), fix)| advice(*setting, fix)).collect()
 }
 
-fn problem(setting: Setting, mend: &Mend) -> Check {
-    let keys: Vec<_> = mend.added.iter().filter_map(|toleration| toleration.key.as_ref()).collect();
-    let names: Vec<_> = mend.sets.keys().collect();
+fn advice(setting: Setting, fix: &Fix) -> Check {
+    let keys: Vec<_> = fix.added.iter().filter_map(|toleration| toleration.key.as_ref()).collect();
+    let names: Vec<_> = fix.sets.keys().collect();
     let message = format!("{} would not come back under the taint {}", some_of(&names, 10), some_of(&keys, 4));
+    let (level, message, lead) = match fix.is_needed {
+        true => (Level::Problem, message, "Set the policy's spec.isolation to Auto, or set"),
+        false => (
+            Level::Note,
+            format!("{message}, so those nodes are held by a guarded cordon"),
+            "That works, but cordons count against the GPU Operator's maxUnavailable. To use the taint, set",
+        ),
+    };
     // Each setting replaces a list, so what is tolerated now is repeated. Kubernetes adds its own to every pod.
-    let present = mend.sets.values().take(1).flat_map(|set| &set.spec.template.spec.tolerations);
-    let list: Vec<_> = present.chain(&mend.added).map(|toleration| json!(toleration)).collect();
+    let present = fix.sets.values().take(1).flat_map(|set| &set.spec.template.spec.tolerations);
+    let mut list: Vec<Value> = Vec::new();
+    for toleration in present.chain(&fix.added).map(|toleration| json!(toleration)) {
+        if !list.contains(&toleration) {
+            list.push(toleration);
+        }
+    }
     let (place, path): (String, &[&str]) = match setting {
         Setting::GpuOperator => ("the GPU Operator's Helm values".into(), &["daemonsets"]),
-        Setting::NvidiaDriver => ("the NVIDIADriver".into(), &["spec"]),
         Setting::NetworkOperator => ("the NicClusterPolicy".into(), &["spec"]),
         Setting::FeatureDiscovery if names.iter().any(|name| name.contains("operator")) => {
             ("the Helm values of the operator that installs it".into(), &["node-feature-discovery", "worker"])
@@ -83,17 +94,24 @@ fn problem(setting: Setting, mend: &Mend) -> Check {
         Setting::FeatureDiscovery => ("Node Feature Discovery's Helm values".into(), &["worker"]),
         Setting::Template => ("the DaemonSet, or in whatever installs it".into(), &["spec", "template", "spec"]),
     };
-    let mut remedy = vec![format!("Set this in {place}:")];
+    let mut remedy = vec![format!("{lead} this in {place}:")];
     let indent = |depth: usize| "  ".repeat(depth + 1);
     remedy.extend(path.iter().chain(&["tolerations"]).enumerate().map(|(at, key)| format!("{}{key}:", indent(at))));
     remedy.extend(list.iter().map(|toleration| format!("{}- {}", indent(path.len() + 1), flow(toleration))));
+    if fix.sets.values().any(|set| set.owner_references().iter().any(|owner| owner.kind == "NVIDIADriver")) {
+        // A patch would take the field over from Helm, whose next upgrade then fails on the conflict.
+        remedy.push("The chart passes them on to its own NVIDIADriver, so do not patch that one. Only an".into());
+        remedy.push("NVIDIADriver that you made yourself needs them in its spec.tolerations.".into());
+    }
     remedy.push(match setting {
-        Setting::GpuOperator | Setting::NvidiaDriver | Setting::NetworkOperator => {
-            "This restarts their pods, drivers included, and can start a rolling driver upgrade.".into()
+        Setting::GpuOperator => {
+            "This restarts their pods, the driver's one node at a time. Operator v26.7 evicts no workload for it."
+                .into()
         }
+        Setting::NetworkOperator => "This restarts their pods, drivers included.".into(),
         _ => "This restarts its pods.".into(),
     });
-    Check { remedy, ..Check::new("daemonsets", Level::Problem, message) }
+    Check { remedy, ..Check::new("daemonsets", level, message) }
 }
 
 fn flow(toleration: &Value) -> String {

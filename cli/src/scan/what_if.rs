@@ -1,21 +1,20 @@
 //! `scan --policy`: what a policy would have done, by the controller's own decision code.
 
-use std::{collections::BTreeMap, path::PathBuf, process::ExitCode, sync::Arc};
+use std::{collections::BTreeMap, path::PathBuf, process::ExitCode};
 
 use jiff::Timestamp;
 use kube::{ResourceExt, runtime::watcher::Event};
 use serde_json::{Value, json};
 use sickbay_api::{
-    Fault, HealthPolicy, NodeHealth, Quarantine,
+    Fault, HealthPolicy, NodeHealth,
     node_health::{NodeHealthSpec, NodeHealthStatus},
     policy::Mode,
 };
-use sickbay_controller::{
-    decide::{
-        action::{Action, Write},
-        decide,
-    },
-    fleet::{Fleet, Input, Subject, store::Update, views::NodeView},
+use sickbay_core::{
+    fleet::{Fleet, Input, store::Update},
+    objects::NodeView,
+    policy::MatchError,
+    preview,
 };
 use sickbay_detect::{Config, Row};
 
@@ -55,27 +54,29 @@ pub fn run(
         report.errors.iter().for_each(|error| eprintln!("sickbay: {error}"));
         is_partial |= !report.errors.is_empty();
         let faults: Vec<_> = report.rows.iter().zip(1..).map(|(row, sequence)| fault(row, sequence)).collect();
-        let mut fleet = fleet_of(policy, &node, &faults);
-        let verdict = outcome(&mut fleet);
+        let fleet = fleet_of(policy, &node, &faults);
+        let verdict = preview(&fleet, NODE, START).map(|why| why.message);
         let matches: Vec<_> = faults.iter().map(|fault| rule_set_for(&fleet, policy, &node, fault)).collect();
         screen.heading(if file.as_os_str() == "-" { "standard input".into() } else { file.display().to_string() });
         let rows = faults.iter().zip(&matches).map(|(fault, rules)| {
-            (Tone::Plain, vec![rules.clone().unwrap_or("-".into()), fault.count.to_string(), fault.finding.to_string()])
+            (Tone::Plain, vec![shown(rules).unwrap_or("-".into()), fault.count.to_string(), fault.finding.to_string()])
         });
         if !faults.is_empty() {
             screen.table("  ", "RULE SET,COUNT,FAULT", rows);
         }
         match &verdict {
             Some(message) => screen.say(Tone::Bad, format!("  {message}")),
-            None if matches.iter().flatten().any(|rules| rules.starts_with("error")) => {
+            None if matches.iter().any(Result::is_err) => {
                 is_partial = true;
                 screen.say(Tone::Warning, "  No verdict: a rule set cannot be evaluated. --node-label gives labels.");
             }
-            None if matches.iter().any(Option::is_some) => screen.line("  Left in service: below the threshold."),
+            None if matches.iter().flatten().any(Option::is_some) => {
+                screen.line("  Left in service: below the threshold.")
+            }
             None => screen.line(format!("  Left in service: nothing matches {}.", report.examined)),
         }
         acted_on += usize::from(verdict.is_some());
-        let faults = report.rows.iter().zip(matches).map(|(row, rules)| with_rule_set(row, rules));
+        let faults = report.rows.iter().zip(matches).map(|(row, rules)| with_rule_set(row, shown(&rules)));
         let faults: Vec<_> = faults.collect();
         results.push(json!({"file": file.display().to_string(), "quarantined": verdict.is_some(), "action": verdict, "faults": faults}));
     }
@@ -127,31 +128,21 @@ fn fleet_of(policy: &HealthPolicy, node: &NodeView, faults: &[Fault]) -> Fleet {
     fleet
 }
 
-/// Lets the controller open a session and write its first status.
-fn outcome(fleet: &mut Fleet) -> Option<String> {
-    for version in 1..10 {
-        let step = decide(fleet, &Subject::Node(NODE.into()), START).step?;
-        let Action::Session(Write::Create(session) | Write::Status(session)) = step.action else { break };
-        let mut session: Quarantine = Arc::unwrap_or_clone(session);
-        if let Some(status) = session.status {
-            return Some(status.message);
-        }
-        session.metadata.resource_version = Some(version.to_string());
-        fleet.apply(Input::Session(applied(session)), START);
+fn rule_set_for(
+    fleet: &Fleet,
+    policy: &HealthPolicy,
+    node: &NodeView,
+    fault: &Fault,
+) -> Result<Option<String>, MatchError> {
+    let Ok(policy) = fleet.policy(&policy.name_any()) else { return Ok(None) };
+    let mut error = None;
+    match (policy.first_match(fault, NODE, node.labels(), &mut error), error) {
+        (None, Some(error)) => Err(error),
+        (rules, _) => Ok(rules.map(|rules| rules.name.clone())),
     }
-    None
 }
 
-fn rule_set_for(fleet: &Fleet, policy: &HealthPolicy, node: &NodeView, fault: &Fault) -> Option<String> {
-    let policy = fleet.policy(&policy.name_any()).ok()?;
-
-    let mut error = None;
-    for (rules, expression) in policy.spec.rule_sets.iter().zip(&policy.expressions) {
-        match expression.as_ref().map(|expression| expression.matches(fault, NODE, node.labels())) {
-            Some(Ok(true)) => return Some(rules.name.clone()),
-            Some(Err(why)) => drop(error.get_or_insert(format!("error in {}: {why}", rules.name))),
-            _ => {}
-        }
-    }
-    error
+/// For the column of rule sets.
+fn shown(found: &Result<Option<String>, MatchError>) -> Option<String> {
+    found.clone().unwrap_or_else(|error| Some(format!("error in {}: {}", error.rule_set, error.cause)))
 }

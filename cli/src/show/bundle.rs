@@ -13,7 +13,7 @@ use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Node;
 use kube::ResourceExt;
 use serde_json::{Value, json};
-use sickbay_controller::fleet::Fleet;
+use sickbay_core::fleet::Fleet;
 use sickbay_runtime::now;
 
 use super::{explain, history};

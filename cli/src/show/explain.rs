@@ -11,11 +11,15 @@ use sickbay_api::{
     silence::Silence,
     validation_request::Verdict,
 };
-use sickbay_controller::fleet::Fleet;
+use sickbay_core::{
+    fleet::Fleet,
+    in_acting_order,
+    reports::{advice::advise, held_by},
+};
 
-use super::{Page, advice::advise, status::summary};
+use super::{Page, status::summary};
 use crate::{
-    lookup::{is_reporting, open_sessions, opened_at, report, silence, status_of},
+    lookup::{is_reporting, opened_at, report, silence, status_of},
     screen::{Screen, Tone, between, count},
 };
 
@@ -23,7 +27,7 @@ const LOG_LINES: usize = 12;
 const CORDON_TAINT: &str = "node.kubernetes.io/unschedulable";
 
 pub fn page(fleet: &Fleet, now: Timestamp, node: &str) -> anyhow::Result<Page> {
-    let open = open_sessions(fleet, node);
+    let open = in_acting_order(fleet, node);
     let latest = fleet.sessions_on(node).max_by_key(|session| opened_at(session));
     let session = open.first().copied().or(latest).map(AsRef::as_ref);
     ensure!(session.is_some() || fleet.nodes.get(node).is_some(), "there is no node named {node}");
@@ -103,6 +107,7 @@ fn facts(fleet: &Fleet, now: Timestamp, node: &str, silence: Option<&Silence>) -
     let facts = [
         ("Policy:", Some(policy)),
         ("Agent:", Some(agent.unwrap_or_else(|| "has never reported".into()))),
+        ("Held by:", in_acting_order(fleet, node).first().and_then(|session| held_by(session))),
         ("Taints:", (!marks.is_empty()).then(|| marks.join(", "))),
         ("Last reboot:", reboot),
         (
@@ -146,7 +151,7 @@ fn show_session(screen: &mut Screen, fleet: &Fleet, now: Timestamp, session: &Qu
     if advice.is_empty() {
         screen.line("  Nothing: Sickbay goes on by itself.");
     }
-    let edits_policy = advice.iter().any(|it| it.command.contains("edit healthpolicy"));
+    let edits_policy = advice.iter().any(|it| it.edits_policy);
     screen.table("  ", "", advice.into_iter().map(|it| (Tone::Plain, vec![it.command, format!("# {}", it.why)])));
     let manager = fleet.policies.get(session.policy()).and_then(|it| it.labels().get("app.kubernetes.io/managed-by"));
     if let Some(manager) = manager.filter(|_| edits_policy) {

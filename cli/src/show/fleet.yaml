@@ -70,6 +70,7 @@ sessions:
     status:
       phase: Draining
       reason: EvictionBlocked
+      blockedBy: {pod: {namespace: training, name: trainer-0}}
       message: "pod training/trainer-0 cannot be evicted: The disruption budget trainer needs 3 healthy pods and has 3 currently"
       deadline: "2030-01-02T03:20:00Z"
       isolation: {applied: true}

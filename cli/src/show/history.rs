@@ -10,10 +10,7 @@ use kube::ResourceExt;
 use serde::Serialize;
 use serde_json::json;
 use sickbay_api::{Quarantine, quarantine::Outcome, text::some_of};
-use sickbay_controller::{
-    decide::{HISTORY_AGE, HISTORY_LENGTH},
-    fleet::Fleet,
-};
+use sickbay_core::{HISTORY_AGE, HISTORY_LENGTH, fleet::Fleet};
 
 use super::Page;
 use crate::{

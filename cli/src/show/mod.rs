@@ -1,6 +1,5 @@
 //! The commands that only read. Each page is a pure function of the cluster's picture and the time.
 
-pub mod advice;
 pub mod bundle;
 pub mod explain;
 pub mod history;
@@ -16,7 +15,7 @@ use std::{
 
 use jiff::Timestamp;
 use serde_json::Value;
-use sickbay_controller::fleet::Fleet;
+use sickbay_core::fleet::Fleet;
 use sickbay_runtime::now;
 
 use crate::{

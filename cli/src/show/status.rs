@@ -7,12 +7,16 @@ use kube::ResourceExt;
 use serde_json::{Value, json};
 use sickbay_api::{
     HealthPolicy, Quarantine,
-    quarantine::Phase,
+    quarantine::{HeldBy, Phase},
     text::{printable, some_of},
 };
-use sickbay_controller::fleet::{Fleet, groups::OPEN};
+use sickbay_core::{
+    fleet::{Fleet, groups::OPEN},
+    reason::Reason,
+    reports::advice::advise,
+};
 
-use super::{Page, advice::advise};
+use super::Page;
 use crate::{
     lookup::{condition, is_read, opened_at, silence, silent_agents, status_of},
     screen::{Screen, Tone, between, count, or_dash},
@@ -25,7 +29,7 @@ pub fn page(fleet: &Fleet, now: Timestamp, is_narrowed: bool, is_wide: bool) -> 
     let is_shown = |session: &Quarantine| !is_narrowed || fleet.nodes.get(&session.spec.node_name).is_some();
     let mut sessions: Vec<_> = fleet.sessions.group(OPEN).map(AsRef::as_ref).filter(|it| is_shown(it)).collect();
     sessions.sort_by_key(|session| (Reverse(session.needs_person()), opened_at(session)));
-    let (observed, acting): (Vec<_>, Vec<_>) = sessions.iter().partition(|it| status_of(it).reason == "Observing");
+    let (observed, acting): (Vec<_>, Vec<_>) = sessions.iter().partition(|it| Reason::of(it) == Reason::Observing);
     let needy: Vec<_> =
         sessions.iter().filter(|it| it.needs_person() && silence(fleet, &it.spec.node_name, now).is_none()).collect();
     let silent = silent_agents(fleet, now);
@@ -59,7 +63,7 @@ pub fn page(fleet: &Fleet, now: Timestamp, is_narrowed: bool, is_wide: bool) -> 
     if !acting.is_empty() {
         screen.gap();
         let more = if is_wide { "SESSION,POLICY,DEADLINE," } else { "" };
-        let titles = format!("NODE,PHASE,REASON,AGE,CAUSE,{more}DETAIL");
+        let titles = format!("NODE,PHASE,REASON,AGE,CAUSE,HELD BY,{more}DETAIL");
         screen.list(&titles, acting.iter().map(|it: &&Quarantine| row(it, now, is_wide)), is_wide);
     }
     if !observed.is_empty() {
@@ -91,8 +95,12 @@ pub fn summary(session: &Quarantine) -> Value {
         "name": session.name_any(), "node": session.spec.node_name, "policy": session.policy(),
         "cause": session.cause(), "phase": status.phase, "reason": status.reason, "message": status.message,
         "openedAt": opened_at(session), "deadline": status.deadline, "needsPerson": session.needs_person(),
-        "next": advise(session),
+        "heldBy": held_by(session), "next": advise(session),
     })
+}
+
+fn held_by(session: &Quarantine) -> Option<HeldBy> {
+    Some(session.status.as_ref().filter(|_| session.is_open())?.isolation.as_ref()?.held_by)
 }
 
 fn policy_row(policy: &HealthPolicy) -> (Tone, Vec<String>) {
@@ -139,6 +147,7 @@ fn row(session: &Quarantine, now: Timestamp, is_wide: bool) -> (Tone, Vec<String
     };
     let (node, age) = (session.spec.node_name.clone(), between(opened_at(session), now));
     let mut cells = vec![node, status.phase.to_string(), status.reason, age, session.cause().into()];
+    cells.push(or_dash(held_by(session).map_or("", HeldBy::as_str)));
     if is_wide {
         let deadline = status.deadline.filter(|time| now < *time).map(|time| format!("in {}", between(now, time)));
         cells.extend([session.name_any(), or_dash(session.policy()), or_dash(deadline.unwrap_or_default())]);

@@ -5,7 +5,7 @@ use jiff::Timestamp;
 use kube::runtime::watcher::Event;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
-use sickbay_controller::fleet::{Fleet, Input, store::Update};
+use sickbay_core::fleet::{Fleet, Input, store::Update};
 
 use super::*;
 

@@ -1,27 +1,28 @@
-//! Carrying out one step.
+//! Carrying out one command.
 
 use std::{fmt::Debug, sync::Arc};
 
 use kube::{
     Api, Client, Resource, ResourceExt,
-    api::{DeleteParams, Patch, PatchParams, PostParams, Preconditions},
-    core::{ClusterResourceScope, Status},
+    api::{DeleteParams, Patch, Preconditions},
+    core::ClusterResourceScope,
 };
 use serde::{Serialize, de::DeserializeOwned};
+use serde_json::json;
 use sickbay_api::text::printable;
 use sickbay_runtime::{REQUEST_TIMEOUT, asked_pause};
 use tokio::time::{sleep, timeout};
 
-use super::{calls::Caller, queue::Ending};
-use crate::{
-    decide::{
-        action::{Action, Call, Notice, Step, Write},
-        node_edit::NodePatch,
-    },
-    fleet::{Input, answers::Reply, store::Update, views::NodeView},
+use super::{
+    calls::Caller,
+    queue::Ending,
+    requests::{is_about, patch_params, post_params},
 };
-
-pub const FIELD_MANAGER: &str = "sickbay-controller";
+use sickbay_core::{
+    effect::{Call, Command, Effect, Event, NodePatch, Reply, Write},
+    fleet::{Input, store::Update},
+    objects::NodeView,
+};
 
 pub struct Outcome {
     /// What was written to, for metrics.
@@ -31,7 +32,7 @@ pub struct Outcome {
     pub input: Option<Input>,
     pub answer: Option<(Call, Result<Reply, String>)>,
     /// The Event that is now due.
-    pub notice: Option<Notice>,
+    pub event: Option<Event>,
 }
 
 pub struct Applier {
@@ -39,41 +40,33 @@ pub struct Applier {
     caller: Caller,
 }
 
-pub fn post_params() -> PostParams {
-    PostParams { field_manager: Some(FIELD_MANAGER.into()), ..PostParams::default() }
-}
-
-pub fn patch_params() -> PatchParams {
-    PatchParams { field_manager: Some(FIELD_MANAGER.into()), ..PatchParams::default() }
-}
-
 impl Applier {
     pub fn new(client: Client, namespace: String) -> Self {
         Self { caller: Caller::new(client.clone(), namespace), client }
     }
 
-    pub async fn apply(&self, step: Step) -> Outcome {
-        let mut outcome = match step.action {
-            Action::Node(patch) => {
+    pub async fn apply(&self, command: Command) -> Outcome {
+        let mut outcome = match command.effect {
+            Effect::Node(patch) => {
                 let name = patch.node().name_any();
                 let mut outcome = settle("Node", &name, self.patch_node(&patch), Input::Node).await;
                 outcome.input = outcome.error.take().map(|error| Input::NodeWriteFailed(name, error)).or(outcome.input);
                 outcome
             }
-            Action::Rule(write) => self.write("ReadinessRule", write, Input::Rule).await,
-            Action::Health(write) => self.write("NodeHealth", write, Input::Health).await,
-            Action::Session(write) => self.write("Quarantine", write, Input::Session).await,
-            Action::Request(write) => self.write("ValidationRequest", write, Input::Request).await,
-            Action::Policy(write) => self.write("HealthPolicy", write, Input::Policy).await,
-            Action::Call(call) => Outcome {
+            Effect::Rule(write) => self.write("ReadinessRule", write, Input::Rule).await,
+            Effect::Health(write) => self.write("NodeHealth", write, Input::Health).await,
+            Effect::Session(write) => self.write("Quarantine", write, Input::Session).await,
+            Effect::Request(write) => self.write("ValidationRequest", write, Input::Request).await,
+            Effect::Policy(write) => self.write("HealthPolicy", write, Input::Policy).await,
+            Effect::Call(call) => Outcome {
                 target: "call",
                 ending: Ending::Done,
                 error: None,
                 input: None,
                 answer: Some(answer(self.caller.make(&call).await, call)),
-                notice: None,
+                event: None,
             },
-            Action::Dispatch(session, call) => {
+            Effect::Dispatch(session, call) => {
                 let mut outcome = self.write("Quarantine", Write::Status(session), Input::Session).await;
                 if matches!(outcome.input, Some(Input::Session(Update::Written(_)))) {
                     outcome.answer = Some(answer(self.caller.dispatch(&call).await, call));
@@ -83,8 +76,8 @@ impl Applier {
         };
         let has_succeeded =
             outcome.ending == Ending::Done && outcome.answer.as_ref().is_none_or(|(_, result)| result.is_ok());
-        outcome.notice = step.notice.filter(|_| has_succeeded);
-        if let Some(Notice { about, reason, message, .. }) = &outcome.notice {
+        outcome.event = command.event.filter(|_| has_succeeded);
+        if let Some(Event { about, reason, message, .. }) = &outcome.event {
             let (kind, name) = (about.kind.as_deref().unwrap_or_default(), about.name.as_deref().unwrap_or_default());
             tracing::info!(kind, name, "{reason}: {message}");
         }
@@ -113,7 +106,9 @@ impl Applier {
             let result = match &write {
                 Write::Create(_) => return api.create(&post_params(), object).await.map(Update::Written),
                 Write::Replace(_) => api.replace(&name, &post_params(), object).await,
-                Write::Status(_) => api.replace_status(&name, &post_params(), object).await,
+                Write::Status(_) => {
+                    api.replace_status(&name, &post_params(), object).await.and_then(|stored| whole(&**object, stored))
+                }
                 Write::Patch(_, patch) => {
                     let mut patch = patch.clone();
                     patch["metadata"]["resourceVersion"] = object.resource_version().into();
@@ -148,9 +143,14 @@ fn answer(result: Result<Reply, String>, call: Call) -> (Call, Result<Reply, Str
     (call, result)
 }
 
-/// Whether the API server is speaking of this very object. A gateway's 404 is not, nor a refusal that names another.
-pub fn is_about(refusal: &Status, name: &str) -> bool {
-    refusal.details.as_ref().is_some_and(|details| details.name == name)
+/// The API server drops, without a word, any field that its CRD lacks. Taking that for success would have the controller
+/// write the same status again at once, for ever.
+fn whole<K: Serialize>(sent: &K, stored: K) -> kube::Result<K> {
+    if json!(sent)["status"] == json!(stored)["status"] {
+        return Ok(stored);
+    }
+    let cause = "the API server dropped part of its status, so its CRD is older than this controller. Upgrade the CRDs";
+    Err(kube::Error::Service(cause.into()))
 }
 
 fn gone_if_missing<K: Resource>(object: &Arc<K>, result: kube::Result<K>) -> kube::Result<Update<K>> {
@@ -181,5 +181,5 @@ async fn settle<K>(
     };
     let error = error.map(|error| printable(&error, 400));
     error.iter().for_each(|error| tracing::warn!("cannot write {target} {name}: {error}"));
-    Outcome { target, ending, error, input, answer: None, notice: None }
+    Outcome { target, ending, error, input, answer: None, event: None }
 }

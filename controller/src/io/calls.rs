@@ -2,6 +2,7 @@
 
 use std::{collections::HashMap, time::Duration};
 
+use backon::Retryable;
 use k8s_openapi::api::core::v1::{Node, Pod, Secret};
 use kube::{
     Api, Client,
@@ -10,21 +11,21 @@ use kube::{
     discovery::{ApiResource, Scope, pinned_kind},
 };
 use serde_json::json;
-use sickbay_api::policy::{ObjectName, Redfish};
-use sickbay_runtime::{REQUEST_TIMEOUT, asked_pause, backoff};
+use sickbay_api::{
+    keys::{GUARD_POLICY, HELD_LABEL},
+    policy::{ObjectName, Redfish},
+};
+use sickbay_runtime::{REQUEST_TIMEOUT, asked_pause, retries};
 use tokio::{
     sync::Mutex,
-    time::{Instant, sleep, timeout},
+    time::{Instant, timeout},
 };
 
 use super::{
-    apply::{is_about, patch_params, post_params},
     redfish::{Bmc, Passing},
+    requests::{is_about, patch_params, post_params},
 };
-use crate::{
-    decide::action::{Call, PodName, object_name},
-    fleet::answers::Reply,
-};
+use sickbay_core::effect::{Call, PodName, Reply, object_name};
 
 /// How long a call that has only one chance is tried for.
 const PERSISTENCE: Duration = Duration::from_secs(60);
@@ -104,18 +105,14 @@ impl Caller {
     /// For a call that no decision makes twice, and whose failure climbs the ladder. Trying again repeats nothing: an
     /// object has one name, and a BMC's error may pass only if no reset has been sent.
     pub async fn dispatch(&self, call: &Call) -> Result<Reply, String> {
-        let (give_up_at, mut failures, mut may_land) = (Instant::now() + PERSISTENCE, 0, false);
-        loop {
-            let failure = match self.try_once(call).await {
-                Ok(reply) => return Ok(reply),
-                Err(failure) => failure,
-            };
+        let (give_up_at, mut may_land) = (Instant::now() + PERSISTENCE, false);
+        let tries = (|| self.try_once(call)).retry(retries()).adjust(|failure, backoff| {
             may_land |= failure.is_unanswered() && matches!(call, Call::Create(..));
-            let Some(pause) = failure.pause().filter(|_| Instant::now() < give_up_at) else {
-                return if may_land { Ok(Reply::Unanswered(failure.words())) } else { Err(failure.words()) };
-            };
-            failures += 1;
-            sleep(pause.max(backoff(failures))).await;
+            failure.pause().filter(|_| Instant::now() < give_up_at).map(|pause| pause.max(backoff.unwrap_or_default()))
+        });
+        match tries.await {
+            Err(failure) if may_land => Ok(Reply::Unanswered(failure.words())),
+            result => result.map_err(Failure::words),
         }
     }
 
@@ -162,6 +159,7 @@ impl Caller {
                 removed(node, patched)
                     .inspect_err(|error| tracing::warn!("cannot write the node's conditions: {error}"))?
             }
+            Call::TryUncordon { node } => self.try_uncordon(node).await?,
             Call::Get(name) => self.api(name).await?.get_opt(&name.name).await?.map_or(NOTHING, object),
             Call::Create(name, body) => {
                 let mut body = body.clone();
@@ -180,6 +178,21 @@ impl Caller {
             }
             Call::PowerCycle { node, redfish, .. } => self.power_cycle(node, redfish).await?,
         })
+    }
+
+    async fn try_uncordon(&self, node: &str) -> Result<Reply, Failure> {
+        let patch = json!({"metadata": {"labels": {HELD_LABEL: "true"}}, "spec": {"unschedulable": false}});
+        let nodes = Api::<Node>::all(self.client.clone());
+        match nodes.patch_metadata(node, &patch_params().dry_run(), &Patch::Merge(patch)).await {
+            Ok(_) => Ok(NOTHING),
+            // Only the guard's own refusal counts. Another could be meant for us alone, or end tomorrow.
+            Err(kube::Error::Api(status))
+                if status.message.contains(&format!("ValidatingAdmissionPolicy '{GUARD_POLICY}'")) =>
+            {
+                Ok(Reply::GuardRefused)
+            }
+            Err(error) => Err(error.into()),
+        }
     }
 
     async fn power_cycle(&self, node: &str, redfish: &Redfish) -> Result<Reply, Failure> {

@@ -4,14 +4,14 @@ use std::collections::VecDeque;
 
 use kube::{
     Client,
-    runtime::events::{Event, EventType, Recorder},
+    runtime::events::{self, EventType, Recorder},
 };
 use sickbay_api::text::printable;
 use sickbay_runtime::REQUEST_TIMEOUT;
 use tokio::{task::JoinSet, time::timeout};
 
-use super::apply::FIELD_MANAGER;
-use crate::decide::action::Notice;
+use super::requests::FIELD_MANAGER;
+use sickbay_core::effect::Event;
 
 const MAX_IN_FLIGHT: usize = 8;
 /// Beyond this the oldest are dropped. The log has them all.
@@ -19,7 +19,7 @@ const MAX_BACKLOG: usize = 10_000;
 
 pub struct Events {
     recorder: Recorder,
-    backlog: VecDeque<Notice>,
+    backlog: VecDeque<Event>,
     pub sending: JoinSet<()>,
 }
 
@@ -32,11 +32,11 @@ impl Events {
         }
     }
 
-    pub fn add(&mut self, notice: Notice) {
+    pub fn add(&mut self, event: Event) {
         if self.backlog.len() >= MAX_BACKLOG {
             self.backlog.pop_front();
         }
-        self.backlog.push_back(notice);
+        self.backlog.push_back(event);
     }
 
     pub fn is_idle(&self) -> bool {
@@ -45,12 +45,13 @@ impl Events {
 
     pub fn send_some(&mut self) {
         while self.sending.len() < MAX_IN_FLIGHT
-            && let Some(Notice { about, is_warning, reason, message }) = self.backlog.pop_front()
+            && let Some(Event { about, is_warning, reason, message }) = self.backlog.pop_front()
         {
             let type_ = if is_warning { EventType::Warning } else { EventType::Normal };
             // The recorder folds Events that differ only in their note, so the action carries a digest of it.
-            let action = format!("{reason}-{}", crate::names::short_hash(&message));
-            let event = Event { type_, action, reason, note: Some(printable(&message, 1_000)), secondary: None };
+            let action = format!("{reason}-{}", sickbay_core::names::short_hash(&message));
+            let event =
+                events::Event { type_, action, reason, note: Some(printable(&message, 1_000)), secondary: None };
             let recorder = self.recorder.clone();
             self.sending.spawn(async move {
                 if let Ok(Err(error)) = timeout(REQUEST_TIMEOUT, recorder.publish(&event, &about)).await {

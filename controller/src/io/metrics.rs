@@ -18,8 +18,11 @@ use sickbay_api::{
     silence::Silence,
 };
 
-use super::{apply::Outcome, notify::Sink, queue::Ending};
-use crate::fleet::{Fleet, answers::Reply, groups};
+use super::{apply::Outcome, queue::Ending, sink::Sink};
+use sickbay_core::{
+    effect::Reply,
+    fleet::{Fleet, groups},
+};
 
 type Labels<const N: usize> = [(&'static str, String); N];
 type PolicyGauge = (&'static str, &'static str, fn(&HealthPolicyStatus) -> usize);
@@ -217,7 +220,7 @@ mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::fleet::{Input, store::Update};
+    use sickbay_core::fleet::{Input, store::Update};
 
     #[test]
     fn a_gauge_follows_the_sessions_that_exist_however_one_went() {

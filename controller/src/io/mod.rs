@@ -5,9 +5,11 @@ mod calls;
 mod events;
 pub mod metrics;
 mod notify;
-mod publicity;
 mod queue;
 mod redfish;
+mod requests;
+mod sink;
+mod telemetry;
 mod watch;
 
 use std::{
@@ -23,22 +25,21 @@ use events::Events;
 use kube::{Api, Client};
 use metrics::Metrics;
 use notify::Notifier;
-use publicity::Publicity;
 pub use queue::Ending;
 use queue::{Lane, Queue};
 use sickbay_runtime::{endpoints::Readiness, now};
+use telemetry::Telemetry;
 use tokio::{
     sync::mpsc,
     task::{AbortHandle, JoinSet},
 };
 use tracing::Instrument;
 
-use crate::{
-    decide::{
-        action::{Action, Step, Write},
-        decide, wants_pods,
-    },
+use sickbay_core::{
+    decide,
+    effect::{Call, Command, Effect, Write},
     fleet::{Fleet, Input, Receipt, Settings, Subject, groups::OPEN},
+    wants_pods,
 };
 
 /// Timers follow the monotonic clock and deadlines the wall clock, so look at the latter now and then.
@@ -64,7 +65,7 @@ struct Sent {
     subject: Subject,
     receipt: Receipt,
     at: Instant,
-    publicity: Publicity,
+    telemetry: Telemetry,
 }
 
 impl Controller {
@@ -126,7 +127,7 @@ impl Controller {
 
     fn take(&mut self, input: Input) {
         let now = now();
-        self.fleet.apply(input.lean(), now).into_iter().for_each(|subject| self.queue.touch(subject, now));
+        self.fleet.apply(input.trimmed(), now).into_iter().for_each(|subject| self.queue.touch(subject, now));
     }
 
     fn take_queued(&mut self, received: &mut mpsc::Receiver<Input>) {
@@ -142,7 +143,7 @@ impl Controller {
             && let Some(subject) = self.queue.pop()
         {
             match self.think(&subject) {
-                Some(step) if self.lane(&step.action) == Lane::Isolation => self.send(subject, step),
+                Some(command) if self.lane(&command.effect) == Lane::Isolation => self.send(subject, command),
                 Some(_) => self.queue.defer(subject),
                 None => {}
             }
@@ -150,8 +151,8 @@ impl Controller {
         while self.queue.has_room(Lane::Routine)
             && let Some(subject) = self.queue.pop_deferred()
         {
-            if let Some(step) = self.think(&subject) {
-                self.send(subject, step);
+            if let Some(command) = self.think(&subject) {
+                self.send(subject, command);
             }
         }
         if !self.queue.is_isolating() {
@@ -159,48 +160,52 @@ impl Controller {
         }
     }
 
-    fn think(&mut self, subject: &Subject) -> Option<Step> {
+    fn think(&mut self, subject: &Subject) -> Option<Command> {
         if let Subject::Node(name) = subject {
             self.watch_pods_if_wanted(name);
         }
         let decision = decide(&self.fleet, subject, now());
-        if decision.step.is_none() {
+        if decision.command.is_none() {
             self.queue.rest(subject.clone(), decision.wake);
         }
-        decision.step
+        decision.command
     }
 
-    fn lane(&self, action: &Action) -> Lane {
-        let leads_to_a_taint = match action {
-            Action::Node(patch) => patch.isolates(),
-            Action::Session(Write::Create(_)) => true,
-            Action::Session(Write::Status(new)) => {
+    fn lane(&self, effect: &Effect) -> Lane {
+        let leads_to_isolation = match effect {
+            Effect::Node(patch) => patch.isolates(),
+            Effect::Session(Write::Create(_)) => true,
+            // Until it is answered, a session that wants a cordon does not know whether it needs a taint too.
+            Effect::Call(Call::TryUncordon { node }) => {
+                self.fleet.nodes.get(node).is_some_and(|it| !it.is_marked_held())
+            }
+            Effect::Session(Write::Status(new)) => {
                 new.is_isolating() && !self.fleet.sessions_on(&new.spec.node_name).any(|it| it.is_isolating())
             }
             _ => false,
         };
-        if leads_to_a_taint { Lane::Isolation } else { Lane::Routine }
+        if leads_to_isolation { Lane::Isolation } else { Lane::Routine }
     }
 
-    fn send(&mut self, subject: Subject, step: Step) {
-        self.queue.begin(subject.clone(), self.lane(&step.action), now());
-        let receipt = self.fleet.expect(&step.action);
-        let publicity = Publicity::of(&self.fleet, &subject, &step.action, now());
-        let (applier, span) = (self.applier.clone(), publicity.span.clone());
-        let sent = Sent { subject, receipt, at: Instant::now(), publicity };
-        self.writes.spawn(async move { (sent, applier.apply(step).await) }.instrument(span));
+    fn send(&mut self, subject: Subject, command: Command) {
+        self.queue.begin(subject.clone(), self.lane(&command.effect), now());
+        let receipt = self.fleet.expect(&command.effect);
+        let telemetry = Telemetry::of(&self.fleet, &subject, &command.effect, now());
+        let (applier, span) = (self.applier.clone(), telemetry.span.clone());
+        let sent = Sent { subject, receipt, at: Instant::now(), telemetry };
+        self.writes.spawn(async move { (sent, applier.apply(command).await) }.instrument(span));
     }
 
     fn finish(&mut self, sent: Sent, outcome: Outcome) {
         let now = now();
-        sent.publicity.publish(&outcome, &self.metrics, &self.notifier);
+        sent.telemetry.publish(&outcome, &self.metrics, &self.notifier);
         self.metrics.count(&outcome);
         if let Some((call, result)) = outcome.answer {
             let affected = self.fleet.take_answer(&call, result, sent.at.elapsed(), now);
             affected.into_iter().for_each(|subject| self.queue.touch(subject, now));
         }
-        outcome.notice.into_iter().for_each(|notice| self.events.add(notice));
-        let affected = outcome.input.map(|reply| self.fleet.take_reply(reply.lean(), sent.receipt, now));
+        outcome.event.into_iter().for_each(|event| self.events.add(event));
+        let affected = outcome.input.map(|reply| self.fleet.take_reply(reply.trimmed(), sent.receipt, now));
         affected.into_iter().flatten().for_each(|subject| self.queue.touch(subject, now));
         self.queue.end(&sent.subject, outcome.ending, now);
     }

@@ -1,7 +1,8 @@
-//! Sending news to a webhook and to Slack, off the path of any session. URLs are secrets, and appear in no log.
+//! Sending notifications to a webhook and to Slack, off the path of any session. URLs are secrets, and appear in no log.
 
 use std::{collections::BTreeMap, time::Duration};
 
+use backon::Retryable;
 use futures::future::join_all;
 use k8s_openapi::api::core::v1::Secret;
 use kube::Api;
@@ -12,14 +13,14 @@ use reqwest::{
 };
 use serde_json::Value;
 use sickbay_api::{Period, keys::NOTIFICATIONS_SECRET, text::printable};
-use sickbay_runtime::{REQUEST_TIMEOUT, backoff};
+use sickbay_runtime::{REQUEST_TIMEOUT, retries};
 use tokio::{
     sync::mpsc::{Receiver, Sender, channel},
     time::{Instant, sleep, timeout},
 };
 
-use super::metrics::Deliveries;
-use crate::news::{self, Byline, News};
+use super::{metrics::Deliveries, sink::Sink};
+use sickbay_core::reports::notification::{self, Notification, Source};
 
 const QUEUE_LENGTH: usize = 8192;
 const GATHER: Period = Period::seconds(10);
@@ -27,45 +28,29 @@ const LONGEST_GATHER: Period = Period::minutes(10);
 /// How long the messages of one gathering are tried for. What comes meanwhile waits, and is merged all the more.
 const PERSISTENCE: Duration = Duration::from_secs(600);
 
-#[derive(Clone, Copy, PartialEq)]
-pub enum Sink {
-    Webhook,
-    Slack,
-}
-
-impl Sink {
-    pub const ALL: [Self; 2] = [Self::Webhook, Self::Slack];
-
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Webhook => "webhook",
-            Self::Slack => "slack",
-        }
-    }
-}
-
 /// Each sink has a queue of its own, so that one that is down does not hold up the other.
 #[derive(Clone)]
 pub struct Notifier {
-    queues: Vec<(Sink, Sender<News>)>,
+    queues: Vec<(Sink, Sender<Notification>)>,
     deliveries: Deliveries,
 }
 
 impl Notifier {
     /// The future does the sending, and ends only with the last `Notifier`.
     pub fn new(secrets: Api<Secret>, deliveries: Deliveries) -> (Self, impl Future<Output = ()> + use<>) {
-        let (mut queues, mut couriers) = (Vec::new(), Vec::new());
+        let (mut queues, mut workers) = (Vec::new(), Vec::new());
         for sink in Sink::ALL {
             let (sender, queue) = channel(QUEUE_LENGTH);
             queues.push((sink, sender));
-            couriers.push(Courier { sink, secrets: secrets.clone(), deliveries: deliveries.clone() }.run(queue));
+            workers
+                .push(NotificationSender { sink, secrets: secrets.clone(), deliveries: deliveries.clone() }.run(queue));
         }
-        (Self { queues, deliveries }, async { drop(join_all(couriers).await) })
+        (Self { queues, deliveries }, async { drop(join_all(workers).await) })
     }
 
-    pub fn tell(&self, news: &News) {
+    pub fn tell(&self, pending: &Notification) {
         for (sink, queue) in &self.queues {
-            if queue.try_send(news.clone()).is_err() {
+            if queue.try_send(pending.clone()).is_err() {
                 self.deliveries.count(*sink, "dropped");
             }
         }
@@ -76,7 +61,7 @@ struct Address {
     url: Url,
     authorization: Option<HeaderValue>,
     client: reqwest::Client,
-    byline: Byline,
+    source: Source,
     gather: Period,
 }
 
@@ -109,8 +94,8 @@ impl Address {
         let client =
             client.build().map_err(|error| format!("cannot set up TLS ({}); give {authorities}", cause(error)))?;
         let shown = |key| printable(get(key).unwrap_or_default(), 300);
-        let byline = Byline { cluster: shown("cluster"), runbook: shown("runbook-url") };
-        Ok(Some(Self { url, authorization, client, byline, gather: gather.unwrap_or(GATHER).min(LONGEST_GATHER) }))
+        let source = Source { cluster: shown("cluster"), runbook: shown("runbook-url") };
+        Ok(Some(Self { url, authorization, client, source, gather: gather.unwrap_or(GATHER).min(LONGEST_GATHER) }))
     }
 }
 
@@ -118,16 +103,22 @@ fn cause(error: reqwest::Error) -> String {
     printable(&anyhow::Error::from(error.without_url()).root_cause().to_string(), 200)
 }
 
-struct Courier {
+struct Failure {
+    why: String,
+    /// The least time to wait before another try. `None` if another try would fare no better.
+    retry_after: Option<Duration>,
+}
+
+struct NotificationSender {
     sink: Sink,
     secrets: Api<Secret>,
     deliveries: Deliveries,
 }
 
-impl Courier {
-    async fn run(self, mut queue: Receiver<News>) {
-        let mut news = Vec::new();
-        while queue.recv_many(&mut news, QUEUE_LENGTH).await > 0 {
+impl NotificationSender {
+    async fn run(self, mut queue: Receiver<Notification>) {
+        let mut pending = Vec::new();
+        while queue.recv_many(&mut pending, QUEUE_LENGTH).await > 0 {
             let address = match self.address().await {
                 Ok(address) => address,
                 Err(why) => {
@@ -136,18 +127,18 @@ impl Courier {
                 }
             };
             let Some(address) = address else {
-                news.clear();
+                pending.clear();
                 // With no Secret, a busy fleet still costs few reads.
                 sleep(Duration::from_secs(2)).await;
                 continue;
             };
             sleep(address.gather.duration()).await;
-            news.extend(std::iter::from_fn(|| queue.try_recv().ok()));
+            pending.extend(std::iter::from_fn(|| queue.try_recv().ok()));
             let give_up_at = Instant::now() + PERSISTENCE;
-            for bulletin in news::gather(std::mem::take(&mut news)) {
+            for batch in notification::gather(std::mem::take(&mut pending)) {
                 let body = match self.sink {
-                    Sink::Webhook => bulletin.cloud_event(&address.byline),
-                    Sink::Slack => bulletin.slack(&address.byline),
+                    Sink::Webhook => batch.cloud_event(&address.source),
+                    Sink::Slack => batch.slack(&address.source),
                 };
                 match self.deliver(&address, &body, give_up_at).await {
                     Ok(()) => self.deliveries.count(self.sink, "sent"),
@@ -159,53 +150,50 @@ impl Courier {
 
     /// Read afresh each time, so that a new URL needs no restart.
     async fn address(&self) -> Result<Option<Address>, String> {
-        let mut failures = 0;
-        loop {
-            let why = match timeout(REQUEST_TIMEOUT, self.secrets.get_opt(NOTIFICATIONS_SECRET)).await {
-                Ok(Ok(secret)) => return secret.map_or(Ok(None), |secret| Address::read(self.sink, &secret)),
-                Ok(Err(error)) => error.to_string(),
-                Err(late) => late.to_string(),
-            };
-            failures += 1;
-            if failures > 12 {
-                return Err(why);
+        let read = || async {
+            match timeout(REQUEST_TIMEOUT, self.secrets.get_opt(NOTIFICATIONS_SECRET)).await {
+                Ok(found) => found.map_err(|error| error.to_string()),
+                Err(late) => Err(late.to_string()),
             }
-            sleep(backoff(failures)).await;
-        }
+        };
+        let secret = read.retry(retries().with_max_times(12)).await?;
+        secret.map_or(Ok(None), |secret| Address::read(self.sink, &secret))
     }
 
     async fn deliver(&self, address: &Address, body: &Value, give_up_at: Instant) -> Result<(), String> {
-        let media_type = if self.sink == Sink::Webhook { "application/cloudevents+json" } else { "application/json" };
-        let mut failures = 0;
-        loop {
-            let mut request = address.client.post(address.url.clone()).header(CONTENT_TYPE, media_type);
-            if let Some(authorization) = &address.authorization {
-                request = request.header(AUTHORIZATION, authorization);
-            }
-            let (why, asked_pause) = match request.body(body.to_string()).send().await {
-                Ok(reply) if reply.status().is_success() => return Ok(()),
-                Ok(reply) => {
-                    let why = format!("it answered {}", reply.status());
-                    let is_busy = matches!(reply.status(), StatusCode::TOO_MANY_REQUESTS | StatusCode::REQUEST_TIMEOUT);
-                    if !is_busy && !reply.status().is_server_error() {
-                        return Err(why);
-                    }
-                    let seconds = reply.headers().get(RETRY_AFTER).and_then(|it| it.to_str().ok()?.parse().ok());
-                    (why, Duration::from_secs(seconds.unwrap_or(0)).min(PERSISTENCE))
+        let mut is_first_failure = true;
+        let tries = (|| self.post(address, body))
+            .retry(retries())
+            .adjust(|failure, backoff| {
+                let pause = failure.retry_after?.max(backoff?);
+                (Instant::now() + pause <= give_up_at).then_some(pause)
+            })
+            .notify(|Failure { why, .. }, _| {
+                if std::mem::take(&mut is_first_failure) {
+                    tracing::warn!(sink = self.sink.name(), "a notification failed, and will be tried again: {why}");
                 }
-                Err(error) => (cause(error), Duration::ZERO),
-            };
-            failures += 1;
-            let pause = backoff(failures).max(asked_pause);
-            if Instant::now() + pause > give_up_at {
-                return Err(why);
-            }
-            if failures == 1 {
-                tracing::warn!(sink = self.sink.name(), "a notification failed, and will be tried again: {why}");
-            }
-            self.deliveries.count(self.sink, "retried");
-            sleep(pause).await;
+                self.deliveries.count(self.sink, "retried");
+            });
+        tries.await.map_err(|failure| failure.why)
+    }
+
+    async fn post(&self, address: &Address, body: &Value) -> Result<(), Failure> {
+        let media_type = if self.sink == Sink::Webhook { "application/cloudevents+json" } else { "application/json" };
+        let mut request = address.client.post(address.url.clone()).header(CONTENT_TYPE, media_type);
+        if let Some(authorization) = &address.authorization {
+            request = request.header(AUTHORIZATION, authorization);
         }
+        let sent = request.body(body.to_string()).send().await;
+        let reply = sent.map_err(|error| Failure { why: cause(error), retry_after: Some(Duration::ZERO) })?;
+        let status = reply.status();
+        if status.is_success() {
+            return Ok(());
+        }
+        let may_pass =
+            status.is_server_error() || matches!(status, StatusCode::TOO_MANY_REQUESTS | StatusCode::REQUEST_TIMEOUT);
+        let seconds = reply.headers().get(RETRY_AFTER).and_then(|it| it.to_str().ok()?.parse().ok());
+        let retry_after = may_pass.then(|| Duration::from_secs(seconds.unwrap_or(0)).min(PERSISTENCE));
+        Err(Failure { why: format!("it answered {status}"), retry_after })
     }
 
     fn give_up(&self, why: &str) {

@@ -8,7 +8,7 @@ use std::{
 use jiff::Timestamp;
 use sickbay_runtime::backoff;
 
-use crate::fleet::Subject;
+use sickbay_core::fleet::Subject;
 
 /// A policy's status sums up the fleet, so changes are gathered for a moment first.
 const POLICY_DELAY: Duration = Duration::from_millis(200);

@@ -13,7 +13,7 @@ use sickbay_api::keys::{PAUSE_CONFIG_MAP, REQUEST_LABEL};
 use sickbay_runtime::watch::watch;
 use tokio::{sync::mpsc::Sender, task::JoinSet};
 
-use crate::fleet::{Input, store::Update};
+use sickbay_core::fleet::{Input, store::Update};
 
 /// A page of Nodes is in memory several times over while it is read, and each is some 20 kB.
 const PAGE_SIZE: u32 = 100;

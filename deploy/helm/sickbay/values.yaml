@@ -20,6 +20,7 @@ policy:
   # A HealthPolicy's spec.
   spec:
     mode: Observe
+    isolation: Auto
     nodeSelector:
       matchLabels:
         nvidia.com/gpu.present: "true"
@@ -30,7 +31,7 @@ controller:
   replicas: 2
   priorityClassName: system-cluster-critical
   nodeSelector: {}
-  # Added to Sickbay's default taint and the taints that policy.spec names.
+  # Added to Sickbay's default taint, a cordon, and the taints that policy.spec names.
   tolerations: []
   # Further variables, such as HTTPS_PROXY for notifications, or RUST_LOG.
   env: []

@@ -14,7 +14,7 @@ use kube::{
 };
 use serde_json::{Value, json};
 use sickbay_api::keys::QUARANTINE_TAINT;
-use sickbay_controller::fleet::views::NodeView;
+use sickbay_core::objects::NodeView;
 use sickbay_tests::{
     RUNTIME,
     cluster::{Cluster, sickbay},

@@ -7,9 +7,11 @@ mod objects;
 pub mod remediator;
 mod scenario;
 pub mod terminal;
+mod threads;
 
 pub use bmc::*;
 pub use exclusive::*;
 pub use node::*;
 pub use objects::*;
 pub use scenario::*;
+pub use threads::*;

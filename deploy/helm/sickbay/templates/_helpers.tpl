@@ -47,7 +47,7 @@ securityContext:
   runAsGroup: 65532
   seccompProfile: {type: RuntimeDefault}
 tolerations:
-  {{- $keys := list "sickbay.dev/quarantined" }}
+  {{- $keys := list "sickbay.dev/quarantined" "node.kubernetes.io/unschedulable" }}
   {{- range .Values.policy.spec.ruleSets }}
   {{- $keys = append $keys (dig "taint" "key" "" .) }}
   {{- end }}

@@ -1,0 +1,208 @@
+//! Everything that a decision can ask for.
+
+mod node_patch;
+
+use std::{ops::ControlFlow, sync::Arc};
+
+use k8s_openapi::api::core::v1::ObjectReference;
+use kube::Resource;
+pub use node_patch::{NodeEdit, NodePatch};
+use serde_json::Value;
+use sickbay_api::{
+    HealthPolicy, NodeHealth, Quarantine, ReadinessRule, ValidationRequest,
+    node_health::NodeHealthSpec,
+    policy::{ObjectName, Redfish},
+};
+
+use crate::objects::PodView;
+
+/// The result of part of a decision. `Break` carries the one thing to be done, and `?` hands that straight up.
+pub(crate) type Flow<T = ()> = ControlFlow<Box<Command>, T>;
+
+pub(crate) const DONE: Flow = ControlFlow::Continue(());
+
+/// Ends the decision with this command.
+pub(crate) fn act<T>(command: impl Into<Command>) -> Flow<T> {
+    ControlFlow::Break(Box::new(command.into()))
+}
+
+/// Asks for the NodeHealth's spec to be written, if `edit` changes it.
+pub(crate) fn write_health(health: &NodeHealth, edit: impl FnOnce(&mut NodeHealthSpec)) -> Flow {
+    let mut spec = health.spec.clone();
+    edit(&mut spec);
+    if spec == health.spec {
+        return DONE;
+    }
+    act(Effect::Health(Write::Replace(Arc::new(NodeHealth { metadata: health.metadata.clone(), spec, status: None }))))
+}
+
+#[derive(Debug)]
+pub struct Command {
+    pub effect: Effect,
+    /// Published once the effect has succeeded.
+    pub event: Option<Event>,
+}
+
+impl From<Effect> for Command {
+    fn from(effect: Effect) -> Self {
+        Self { effect, event: None }
+    }
+}
+
+/// A Kubernetes Event.
+#[derive(Debug)]
+pub struct Event {
+    pub about: ObjectReference,
+    pub is_warning: bool,
+    pub reason: String,
+    pub message: String,
+}
+
+impl Event {
+    pub(crate) fn normal(about: ObjectReference, reason: &str, message: String) -> Self {
+        Self { about, is_warning: false, reason: reason.into(), message }
+    }
+
+    pub(crate) fn warning(about: ObjectReference, reason: &str, message: String) -> Self {
+        Self { is_warning: true, ..Self::normal(about, reason, message) }
+    }
+}
+
+#[derive(Debug)]
+pub enum Effect {
+    Node(NodePatch),
+    Health(Write<NodeHealth>),
+    Session(Write<Quarantine>),
+    Request(Write<ValidationRequest>),
+    Policy(Write<HealthPolicy>),
+    Rule(Write<ReadinessRule>),
+    Call(Call),
+    /// Write the session's status and, only if that is known to have landed, make the call: at most once.
+    Dispatch(Arc<Quarantine>, Call),
+}
+
+impl Effect {
+    pub(crate) fn with(self, event: Event) -> Command {
+        Command { effect: self, event: Some(event) }
+    }
+}
+
+/// Each but `Create` is conditional on the version of the object that the decision saw.
+#[derive(Debug)]
+pub enum Write<K> {
+    Create(Arc<K>),
+    Replace(Arc<K>),
+    Status(Arc<K>),
+    /// A merge patch, for objects that people write too.
+    Patch(Arc<K>, Value),
+    Delete(Arc<K>),
+}
+
+/// A request whose result, a refusal included, is something for the next decision to weigh.
+#[derive(Debug)]
+pub enum Call {
+    /// From the API server, not from a cache.
+    ListPods {
+        node: String,
+    },
+    ListResourceSlices {
+        node: String,
+        driver: String,
+    },
+    Evict(PodName),
+    DeletePod {
+        pod: PodName,
+        force: bool,
+    },
+    /// A strategic merge patch.
+    PatchNodeStatus {
+        node: String,
+        patch: Value,
+    },
+    /// A dry run of an update that keeps our mark on the Node and lifts its cordon, to see whether the guard refuses it.
+    TryUncordon {
+        node: String,
+    },
+    Get(ObjectName),
+    Create(ObjectName, Value),
+    Patch(ObjectName, Value),
+    Delete {
+        object: ObjectName,
+        uid: String,
+    },
+    PowerCycle {
+        attempt: String,
+        node: String,
+        redfish: Redfish,
+    },
+}
+
+#[derive(Clone, Debug)]
+pub enum Reply {
+    /// `None` if there is no such object, or the call returns none.
+    Object(Option<Value>),
+    Pods(Vec<PodView>),
+    /// To [`Call::TryUncordon`]. Any other reply means that the update was admitted.
+    GuardRefused,
+    /// A dispatched creation that was given up on, with the last error. One of its tries may yet land.
+    Unanswered(String),
+}
+
+#[derive(Clone, Debug)]
+pub struct PodName {
+    pub namespace: String,
+    pub name: String,
+    /// So that a namesake on another node is never touched.
+    pub uid: String,
+}
+
+impl Call {
+    /// Calls with one key share one answer.
+    pub fn key(&self) -> String {
+        match self {
+            Self::ListPods { node } => format!("list pods on {node}"),
+            Self::ListResourceSlices { node, driver } => format!("list slices of {driver} on {node}"),
+            Self::Evict(pod) => format!("evict {}", pod.uid),
+            Self::DeletePod { pod, force } => format!("delete {} force={force}", pod.uid),
+            Self::PatchNodeStatus { node, patch } => format!("patch the status of {node} {patch}"),
+            Self::TryUncordon { node } => format!("try to uncordon {node}"),
+            Self::Get(object) => object_key("get", object),
+            Self::Create(object, _) => object_key("create", object),
+            Self::Patch(object, patch) => format!("{} {patch}", object_key("patch", object)),
+            Self::Delete { object, uid } => format!("{} {uid}", object_key("delete", object)),
+            Self::PowerCycle { attempt, .. } => Self::power_cycle_key(attempt),
+        }
+    }
+
+    pub(crate) fn power_cycle_key(attempt: &str) -> String {
+        format!("power cycle {attempt}")
+    }
+
+    /// The key of the answer that this call makes stale.
+    pub(crate) fn outdates(&self) -> Option<String> {
+        match self {
+            Self::Create(object, _) | Self::Patch(object, _) | Self::Delete { object, .. } => {
+                Some(object_key("get", object))
+            }
+            _ => None,
+        }
+    }
+}
+
+pub(crate) fn object_key(verb: &str, object: &ObjectName) -> String {
+    let ObjectName { api_version, kind, namespace, name } = object;
+    format!("{verb} {api_version} {kind} {}/{name}", namespace.as_deref().unwrap_or_default())
+}
+
+pub(crate) fn session_name(name: &str) -> ObjectName {
+    object_name(&Quarantine::api_version(&()), &Quarantine::kind(&()), None, name)
+}
+
+pub fn object_name(api_version: &str, kind: &str, namespace: Option<&str>, name: &str) -> ObjectName {
+    ObjectName {
+        api_version: api_version.into(),
+        kind: kind.into(),
+        namespace: namespace.map(Into::into),
+        name: name.into(),
+    }
+}

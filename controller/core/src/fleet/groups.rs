@@ -1,0 +1,122 @@
+//! The keys and groups by which cached objects are looked up.
+
+use k8s_openapi::api::core::v1::ConfigMap;
+use kube::ResourceExt;
+use sickbay_api::{
+    HealthPolicy, NodeHealth, Quarantine, ReadinessRule, ValidationRequest,
+    keys::{REQUEST_LABEL, SILENCE_ANNOTATION},
+    quarantine::Phase,
+    validation_request::Verdict,
+};
+
+use super::store::Cached;
+use crate::objects::{DaemonSetView, JobView, NodeView, PodView};
+
+pub const OPEN: &str = "open";
+/// Open sessions that a change in the fleet's limits might let through.
+pub const QUEUED: &str = "queued";
+/// Nodes with a silence, which may have expired.
+pub const SILENCED: &str = "silenced";
+/// Requests with a node under test.
+pub const TESTING: &str = "testing";
+pub const CONTROL_PLANE: &str = "control-plane";
+
+pub fn on_node(name: &str) -> String {
+    format!("node/{name}")
+}
+
+pub fn with_uid(uid: &str) -> String {
+    format!("uid/{uid}")
+}
+
+pub fn under_policy(policy: &str) -> String {
+    format!("policy/{policy}")
+}
+
+pub fn open_under_policy(policy: &str) -> String {
+    format!("open/{policy}")
+}
+
+pub fn isolating(policy: &str) -> String {
+    format!("isolating/{policy}")
+}
+
+pub fn disrupting(policy: &str) -> String {
+    format!("disrupting/{policy}")
+}
+
+impl Cached for Quarantine {
+    fn groups(&self) -> Vec<String> {
+        let resumes = self.status.as_ref().is_some_and(|status| status.resumes);
+        let groups = [
+            Some(on_node(&self.spec.node_name)),
+            Some(under_policy(self.policy())),
+            self.is_open().then(|| OPEN.into()),
+            self.is_open().then(|| open_under_policy(self.policy())),
+            (resumes || matches!(self.phase(), Phase::Pending | Phase::Waiting)).then(|| QUEUED.into()),
+            self.is_isolating().then(|| isolating(self.policy())),
+            self.is_disrupting().then(|| disrupting(self.policy())),
+        ];
+        groups.into_iter().flatten().collect()
+    }
+}
+
+impl Cached for ValidationRequest {
+    fn groups(&self) -> Vec<String> {
+        let is_testing =
+            self.status.iter().flat_map(|status| &status.nodes).any(|node| node.verdict == Verdict::Running);
+        let mut groups: Vec<_> = self.spec.nodes.iter().map(|node| on_node(&node.name)).collect();
+        groups.extend(self.uid().as_deref().map(with_uid));
+        groups.extend((!self.is_finished()).then(|| OPEN.into()));
+        groups.extend(is_testing.then(|| TESTING.into()));
+        groups
+    }
+}
+
+impl Cached for NodeHealth {}
+
+impl Cached for HealthPolicy {}
+
+impl Cached for ReadinessRule {}
+
+impl Cached for NodeView {
+    fn groups(&self) -> Vec<String> {
+        let silenced = self.annotations().contains_key(SILENCE_ANNOTATION).then(|| SILENCED.into());
+        self.is_control_plane().then(|| CONTROL_PLANE.into()).into_iter().chain(silenced).collect()
+    }
+}
+
+fn namespaced_key(object: &impl ResourceExt) -> String {
+    format!("{}/{}", object.namespace().unwrap_or_default(), object.name_any())
+}
+
+/// Test pods are found by their request's UID.
+impl Cached for PodView {
+    fn groups(&self) -> Vec<String> {
+        self.labels().get(REQUEST_LABEL).cloned().into_iter().collect()
+    }
+
+    fn key(&self) -> String {
+        namespaced_key(self)
+    }
+}
+
+/// Jobs are found by their request's UID.
+impl Cached for JobView {
+    fn groups(&self) -> Vec<String> {
+        self.labels().get(REQUEST_LABEL).cloned().into_iter().collect()
+    }
+}
+
+impl Cached for DaemonSetView {
+    fn trim(&mut self) {
+        self.metadata.managed_fields = None;
+        self.metadata.annotations = None;
+    }
+
+    fn key(&self) -> String {
+        namespaced_key(self)
+    }
+}
+
+impl Cached for ConfigMap {}

@@ -1,0 +1,342 @@
+//! How each input changes the fleet, and whose decisions it may change.
+
+use std::{sync::Arc, time::Duration};
+
+use jiff::Timestamp;
+use k8s_openapi::api::core::v1::ConfigMap;
+use kube::{Resource, ResourceExt};
+use sickbay_api::{
+    HealthPolicy, NodeHealth, Period, Quarantine, ReadinessRule, ValidationRequest, keys::REQUEST_LABEL,
+    node_health::NodeHealthStatus, readiness::EnforcementMode, validation_request::Verdict,
+};
+
+use super::{
+    Fleet, Subject, groups,
+    late_writes::slots,
+    store::{Change, Update},
+};
+use crate::{
+    effect::{Call, Reply},
+    objects::{DaemonSetView, JobView, NodeView, PodView},
+    policy::{Policy, rule_problems},
+};
+
+/// A watch that has failed is back, or fails again, within this.
+const WATCH_RETRY: Period = Period::seconds(10);
+
+#[derive(Debug)]
+#[allow(clippy::large_enum_variant, reason = "few are ever queued, and a box would cost every event an allocation")]
+pub enum Input {
+    Node(Update<NodeView>),
+    Health(Update<NodeHealth>),
+    Policy(Update<HealthPolicy>),
+    Rule(Update<ReadinessRule>),
+    Session(Update<Quarantine>),
+    Request(Update<ValidationRequest>),
+    Job(Update<JobView>),
+    TestPod(Update<PodView>),
+    DaemonSet(Update<DaemonSetView>),
+    ConfigMap(Update<ConfigMap>),
+    PodOn(String, Update<PodView>),
+    /// A write to this node failed, for this reason.
+    NodeWriteFailed(String, String),
+    WatchFailed,
+}
+
+impl Input {
+    fn ends_a_list_of_what_we_write(&self) -> bool {
+        match self {
+            Self::Node(update) => update.ends_a_list(),
+            Self::Health(update) => update.ends_a_list(),
+            Self::Policy(update) => update.ends_a_list(),
+            Self::Rule(update) => update.ends_a_list(),
+            Self::Session(update) => update.ends_a_list(),
+            Self::Request(update) => update.ends_a_list(),
+            _ => false,
+        }
+    }
+}
+
+/// The subjects that need a new decision. The flags stand for whole groups, so that a list of thousands names each group once.
+#[derive(Default)]
+struct Affected {
+    subjects: Vec<Subject>,
+    policies: bool,
+    /// A rule's status takes a look at every node, so only what may change it sets this.
+    rules: bool,
+    storms: bool,
+    queued_sessions: bool,
+    open_sessions: bool,
+    open_requests: bool,
+}
+
+impl Fleet {
+    pub fn apply(&mut self, input: Input, now: Timestamp) -> Vec<Subject> {
+        let mut affected = Affected::default();
+        let out = &mut affected;
+        if matches!(&input, Input::Health(update) if update.ends_a_list()) {
+            self.blind_until = self.blind_until.max(now);
+        }
+        if input.ends_a_list_of_what_we_write() {
+            self.late_writes.count_list();
+        }
+        match input {
+            Input::WatchFailed => self.blind_until = WATCH_RETRY.after(now),
+            Input::NodeWriteFailed(node, error) => {
+                self.node_write_errors.insert(node, error);
+                out.rules = true;
+            }
+            Input::Rule(update) => self.rules.apply(update).iter().for_each(|it| self.rule_changed(it, out)),
+            Input::Node(update) => self.nodes.apply(update).iter().for_each(|it| self.node_changed(it, now, out)),
+            Input::Health(update) => self.healths.apply(update).iter().for_each(|it| self.health_changed(it, now, out)),
+            Input::Policy(update) => self.policies.apply(update).iter().for_each(|it| self.policy_changed(it, out)),
+            Input::Session(update) => {
+                let is_first_list = update.ends_a_list() && !self.sessions.is_synced();
+                self.sessions.apply(update).iter().for_each(|it| self.session_changed(it, out));
+                if is_first_list {
+                    self.late_writes.begin_takeover(self.sessions.group(groups::QUEUED).map(|it| it.name_any()), now);
+                }
+            }
+            Input::Request(update) => self.requests.apply(update).iter().for_each(|it| self.request_changed(it, out)),
+            Input::Job(update) => self.jobs.apply(update).iter().for_each(|it| self.test_changed(it, out)),
+            Input::TestPod(update) => {
+                for change in self.test_pods.apply(update) {
+                    self.test_changed(&change, out);
+                    // Another request may be waiting for this pod's GPUs.
+                    change.both().for_each(|pod| self.touch_requests_on(&pod.spec.node_name, out));
+                }
+            }
+            Input::DaemonSet(update) => {
+                out.open_sessions = self.daemon_sets.apply(update).iter().any(|it| it.alters(|set| &set.spec));
+                out.policies = out.open_sessions;
+            }
+            Input::ConfigMap(update) => {
+                out.open_sessions = !self.config_maps.apply(update).is_empty();
+                out.policies = out.open_sessions;
+            }
+            Input::PodOn(node, update) => {
+                if let Some(pods) = self.pods.get_mut(&node) {
+                    if !pods.apply(update).is_empty() {
+                        self.answers.forget(&Call::ListPods { node: node.clone() }.key());
+                    }
+                    out.subjects.push(Subject::Node(node));
+                }
+            }
+        }
+        self.expand(affected)
+    }
+
+    pub fn take_answer(
+        &mut self,
+        call: &Call,
+        result: Result<Reply, String>,
+        took: Duration,
+        now: Timestamp,
+    ) -> Vec<Subject> {
+        let queued_sessions = self.late_writes.note_answer(call, &result, &self.sessions);
+        if let Some(key) = call.outdates() {
+            self.answers.forget(&key);
+        }
+        self.answers.put(call, result, took, now);
+        self.expand(Affected { queued_sessions, ..Affected::default() })
+    }
+
+    /// Has the guard tried again before a session next relies on it.
+    fn doubt_guard(&mut self, node: &str) {
+        self.answers.forget(&Call::TryUncordon { node: node.into() }.key());
+    }
+
+    fn expand(&mut self, mut affected: Affected) -> Vec<Subject> {
+        if affected.storms {
+            let before = std::mem::take(&mut self.storms);
+            self.find_storms();
+            affected.open_sessions |= !self.storms.keys().eq(before.keys())
+                || self
+                    .storms
+                    .iter()
+                    .any(|(policy, storm)| before.get(policy).is_some_and(|old| old.started_at != storm.started_at));
+        }
+        let mut subjects = affected.subjects;
+        if affected.open_sessions || affected.queued_sessions {
+            let group = if affected.open_sessions { groups::OPEN } else { groups::QUEUED };
+            subjects
+                .extend(oldest_first(self.sessions.group(group)).map(|it| Subject::Node(it.spec.node_name.clone())));
+        }
+        if affected.open_requests {
+            subjects.extend(oldest_first(self.requests.group(groups::OPEN)).map(|it| Subject::Request(it.name_any())));
+        }
+        if affected.policies {
+            subjects.extend(self.policies.all().map(|policy| Subject::Policy(policy.name_any())));
+        }
+        if affected.rules {
+            subjects.extend(self.rules.all().map(|rule| Subject::Rule(rule.name_any())));
+        }
+        subjects
+    }
+
+    fn touch_node(&self, name: &str, affected: &mut Affected) {
+        affected.subjects.push(Subject::Node(name.into()));
+        self.touch_requests_on(name, affected);
+        affected.policies = true;
+    }
+
+    fn touch_requests_on(&self, node: &str, affected: &mut Affected) {
+        let open = self.requests.group(&groups::on_node(node)).filter(|request| !request.is_finished());
+        affected.subjects.extend(open.map(|request| Subject::Request(request.name_any())));
+    }
+
+    fn node_changed(&mut self, change: &Change<NodeView>, now: Timestamp, affected: &mut Affected) {
+        let Some(node) = change.both().last() else { return };
+        if change.new.is_none() {
+            self.last_seen.set(node.name(), None);
+            // What a remediator said just before it deleted the node decides how the session ends.
+            self.answers.expire(now);
+        } else if change.old.is_none() {
+            self.last_seen.set(node.name(), Some(now));
+        }
+        if change.alters(|node| (&node.metadata.uid, node.labels())) {
+            affected.queued_sessions |= self.assign_policy(node.name());
+            self.find_evaluation_error(node.name());
+        }
+        if change.alters(|node| (node.is_marked_held(), node.spec.unschedulable)) {
+            self.doubt_guard(node.name());
+        }
+        // Most updates are a kubelet's heartbeat, which changes nothing that is kept.
+        let matters = change.alters(|node| {
+            let meta = &node.metadata;
+            (&meta.uid, &node.labels, &meta.annotations, &meta.deletion_timestamp, &node.spec, &node.status)
+        });
+        let records = self.healths.get(node.name()).map(|health| &health.spec.readiness);
+        let awaits_heartbeat = records.into_iter().flatten().any(|record| record.rearmed_at.is_some());
+        if matters || awaits_heartbeat {
+            affected.rules |= self.node_write_errors.remove(node.name()).is_some()
+                || awaits_heartbeat
+                || self.rules.all().any(|rule| change.alters(|node| readings(rule, node)));
+            self.touch_node(node.name(), affected);
+            affected.open_sessions |= change.both().any(NodeView::is_control_plane);
+        }
+    }
+
+    fn health_changed<'c>(&mut self, change: &'c Change<NodeHealth>, now: Timestamp, affected: &mut Affected) {
+        let Some(name) = change.both().last().map(ResourceExt::name_any) else { return };
+        let was_silent = now >= self.silent_at(&name);
+        let reported_at = |health: &Option<Arc<NodeHealth>>| health.as_ref()?.status.as_ref()?.reported_at;
+        if reported_at(&change.new).is_some_and(|time| Some(time) != reported_at(&change.old))
+            && self.last_seen.last(&name).is_some()
+        {
+            self.last_seen.set(&name, Some(now));
+        }
+        let identity = |health: &'c NodeHealth| {
+            let (meta, report) = (&health.metadata, health.status.as_ref());
+            (&meta.uid, meta.generation, &meta.owner_references, report.map(|it| (it.observed_generation, &it.order)))
+        };
+        // The cheap comparison first.
+        let is_news = change.alters(identity)
+            || change.alters(|health| health.status.clone().map(|it| NodeHealthStatus { reported_at: None, ..it }));
+        if is_news {
+            self.find_evaluation_error(&name);
+            affected.rules |= change.alters(|health| &health.spec.readiness);
+        }
+        if is_news || was_silent {
+            self.touch_node(&name, affected);
+        }
+    }
+
+    fn policy_changed(&mut self, change: &Change<HealthPolicy>, affected: &mut Affected) {
+        let Some(name) = change.both().last().map(ResourceExt::name_any) else { return };
+        affected.policies = true;
+        if !change.alters(|policy| &policy.spec) {
+            return;
+        }
+        match &change.new {
+            Some(policy) => self.compiled.insert(name.clone(), Policy::compile(&name, &policy.spec)),
+            None => self.compiled.remove(&name),
+        };
+        for node in self.nodes.all().map(|node| node.name_any()).collect::<Vec<_>>() {
+            self.assign_policy(&node);
+            self.find_evaluation_error(&node);
+            affected.subjects.push(Subject::Node(node));
+        }
+        affected.rules = true;
+        affected.storms = true;
+        affected.open_requests = true;
+    }
+
+    fn rule_changed(&mut self, change: &Change<ReadinessRule>, affected: &mut Affected) {
+        let Some(name) = change.both().last().map(ResourceExt::name_any) else { return };
+        affected.rules = true;
+        if change.alters(|rule| (&rule.metadata.uid, &rule.spec)) {
+            match &change.new {
+                Some(rule) => self.rule_problems.insert(name, rule_problems(&rule.spec)),
+                None => self.rule_problems.remove(&name),
+            };
+            affected.subjects.extend(self.nodes.all().map(|node| Subject::Node(node.name_any())));
+            affected.open_requests = true;
+        }
+    }
+
+    fn session_changed(&mut self, change: &Change<Quarantine>, affected: &mut Affected) {
+        let Some(session) = change.both().last() else { return };
+        let was_unseen = self.late_writes.settle_session(change);
+        self.touch_node(&session.spec.node_name, affected);
+        affected.storms |= change.alters(|session| (&session.metadata.uid, session.policy()));
+        if change.alters(Quarantine::phase) {
+            self.doubt_guard(&session.spec.node_name);
+        }
+
+        let now_holds = change.new.as_deref().map(slots).unwrap_or_default();
+        let gave_way = change
+            .old
+            .iter()
+            .chain(&was_unseen)
+            .any(|before| slots(before).iter().zip(now_holds).any(|(held, holds)| *held && !holds));
+        let has_new_policy = change.old.as_ref().is_some_and(|old| old.policy() != session.policy());
+        let ends_takeover = self.late_writes.settle_inherited(&session.name_any());
+        affected.queued_sessions |= ends_takeover || gave_way || has_new_policy;
+        // The controller's own node waits on what the other sessions wait for.
+        affected.subjects.extend(self.settings.own_node.clone().map(Subject::Node));
+    }
+
+    fn request_changed(&mut self, change: &Change<ValidationRequest>, affected: &mut Affected) {
+        let Some(request) = change.both().last() else { return };
+        let was_unseen = self.late_writes.settle_request(change);
+        affected.subjects.push(Subject::Request(request.name_any()));
+        affected.subjects.extend(request.spec.nodes.iter().map(|node| Subject::Node(node.name.clone())));
+        let testing = |request: &ValidationRequest| {
+            let nodes = request.status.iter().flat_map(|status| &status.nodes);
+            nodes.filter(|node| node.verdict == Verdict::Running).map(|node| node.name.clone()).collect::<Vec<_>>()
+        };
+        let now_testing = change.new.as_deref().map(testing).unwrap_or_default();
+        let mut were_testing = change.old.iter().chain(&was_unseen).flat_map(|before| testing(before));
+        // A freed slot lets a queued request start, and the members of a batch follow each other's every step.
+        let has_batches = |policy: &Policy| policy.spec.validation.tests.iter().any(|test| test.nodes > 1);
+        affected.open_requests |= were_testing.any(|node| !now_testing.contains(&node))
+            || request.status.as_ref().is_some_and(|status| self.policy(&status.policy).is_ok_and(has_batches));
+    }
+
+    fn test_changed<K: Resource>(&self, change: &Change<K>, affected: &mut Affected) {
+        for uid in change.both().filter_map(|object| object.labels().get(REQUEST_LABEL)) {
+            for request in self.requests.group(&groups::with_uid(uid)) {
+                let runs = request.status.iter().flat_map(|status| &status.nodes).flat_map(|node| &node.tests);
+                let partners =
+                    runs.filter_map(|run| run.launch.as_ref()?.batch.as_ref()).flat_map(|batch| &batch.members);
+                let names = partners.map(|member| member.request.clone()).chain([request.name_any()]);
+                affected.subjects.extend(names.map(Subject::Request));
+            }
+        }
+    }
+}
+
+/// All that a rule reads of a node.
+fn readings<'n>(rule: &ReadinessRule, node: &'n NodeView) -> impl PartialEq + use<'n> {
+    let conditions: Vec<_> = rule.spec.conditions.iter().map(|wanted| node.condition(&wanted.kind)).collect();
+    let is_tainted = node.taints().any(|taint| taint.same_slot(&rule.spec.taint));
+    let boot = (rule.spec.enforcement_mode == EnforcementMode::PerBoot).then_some(&node.status.node_info);
+    (&node.metadata.uid, node.labels(), conditions, is_tainted, boot)
+}
+
+fn oldest_first<'a, K: Resource + 'a>(objects: impl Iterator<Item = &'a Arc<K>>) -> impl Iterator<Item = &'a Arc<K>> {
+    let mut objects: Vec<_> = objects.collect();
+    objects.sort_by_key(|object| object.meta().creation_timestamp.clone());
+    objects.into_iter()
+}

@@ -1,0 +1,287 @@
+//! The controller's picture of the cluster. Plain data: inputs go in, and out come the subjects to think again about.
+
+mod answers;
+pub mod groups;
+mod input;
+mod last_seen;
+pub(crate) mod late_writes;
+mod pause;
+mod policy_index;
+pub mod store;
+mod storm;
+mod trim;
+mod world;
+
+use std::{
+    cmp::Reverse,
+    collections::{BTreeMap, HashMap},
+    sync::Arc,
+};
+
+use answers::Answers;
+pub use input::Input;
+use jiff::Timestamp;
+use k8s_openapi::api::core::v1::ConfigMap;
+use kube::ResourceExt;
+use last_seen::LastSeen;
+use late_writes::LateWrites;
+pub use late_writes::{LONGEST_WRITE, Receipt};
+pub use pause::Pause;
+use policy_index::PolicyIndex;
+use sickbay_api::{
+    HealthPolicy, NodeHealth, Period, Quarantine, ReadinessRule, ValidationRequest, keys::PAUSE_CONFIG_MAP,
+    policy::Incident, text::some_of,
+};
+use store::{Cached, Store};
+pub(crate) use world::{Target, World};
+
+use crate::{
+    effect::Effect,
+    objects::{DaemonSetView, JobView, NodeView, PodView, labels::selects},
+    policy::{Policy, Problems, UNSELECTED},
+    reason::{Reason, Why},
+};
+
+/// An agent counts as silent after this long, which is three missed heartbeats.
+pub const AGENT_TIMEOUT: Period = Period::seconds(200);
+
+/// What one decision is about. Each has at most one write in flight.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub enum Subject {
+    /// A node, its NodeHealth and its sessions.
+    Node(String),
+    Request(String),
+    Policy(String),
+    Rule(String),
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Settings {
+    pub namespace: String,
+    /// The node that the controller runs on.
+    pub own_node: Option<String>,
+    /// Take back all that Sickbay has put on nodes, and start nothing.
+    pub uninstalling: bool,
+}
+
+#[derive(Debug, Default)]
+pub struct Fleet {
+    pub settings: Settings,
+    pub nodes: Store<NodeView>,
+    pub healths: Store<NodeHealth>,
+    pub policies: Store<HealthPolicy>,
+    pub rules: Store<ReadinessRule>,
+    pub sessions: Store<Quarantine>,
+    pub requests: Store<ValidationRequest>,
+    pub jobs: Store<JobView>,
+    pub test_pods: Store<PodView>,
+    pub daemon_sets: Store<DaemonSetView>,
+    pub config_maps: Store<ConfigMap>,
+    /// By node, for the few nodes that are being drained.
+    pub pods: HashMap<String, Store<PodView>>,
+    pub(crate) answers: Answers,
+    /// The end of the last time in which the API server may have been out of reach.
+    pub(crate) blind_until: Timestamp,
+    /// By node: why its last write failed.
+    pub(crate) node_write_errors: HashMap<String, String>,
+    pub(crate) late_writes: LateWrites,
+
+    compiled: HashMap<String, Result<Policy, Problems>>,
+    rule_problems: HashMap<String, Problems>,
+    index: PolicyIndex,
+    last_seen: LastSeen,
+    storms: HashMap<String, Incident>,
+    /// By node, for its winning policy. Each is worked out anew whenever the node, its report or a policy changes.
+    evaluation_errors: BTreeMap<String, String>,
+}
+
+impl Fleet {
+    pub fn new(settings: Settings) -> Self {
+        Self { settings, ..Self::default() }
+    }
+
+    /// Nothing is decided before this: an empty cache looks like a cluster in which everything was deleted.
+    pub fn is_synced(&self) -> bool {
+        self.nodes.is_synced()
+            && self.healths.is_synced()
+            && self.policies.is_synced()
+            && self.rules.is_synced()
+            && self.sessions.is_synced()
+            && self.requests.is_synced()
+            && self.jobs.is_synced()
+            && self.test_pods.is_synced()
+            && self.daemon_sets.is_synced()
+            && self.config_maps.is_synced()
+    }
+
+    /// The policy, or why it cannot be acted on. The empty name stands for the built-in defaults.
+    pub fn policy(&self, name: &str) -> Result<&Policy, Why> {
+        match self.compiled.get(name) {
+            Some(Ok(policy)) => Ok(policy),
+            Some(Err(problems)) => {
+                Err(Reason::PolicyInvalid.because(format!("HealthPolicy {name} is invalid: {}", some_of(problems, 1))))
+            }
+            None if name.is_empty() => Ok(&UNSELECTED),
+            None => Err(Reason::PolicyMissing.because(format!("HealthPolicy {name} does not exist"))),
+        }
+    }
+
+    pub fn problems(&self, policy: &str) -> &[String] {
+        self.compiled.get(policy).and_then(|compiled| compiled.as_ref().err()).map_or(&[], Vec::as_slice)
+    }
+
+    pub(crate) fn rule_problems(&self, rule: &str) -> &[String] {
+        self.rule_problems.get(rule).map_or(&[], Vec::as_slice)
+    }
+
+    pub fn policy_of(&self, node: &str) -> Option<&str> {
+        self.index.policy_of(node)
+    }
+
+    pub fn policy_size(&self, policy: &str) -> usize {
+        self.index.size(policy)
+    }
+
+    /// How many of the policy's nodes have this value of one of its topology labels.
+    pub(crate) fn place_size(&self, policy: &str, label: &str, value: Option<&str>) -> usize {
+        self.index.size(&policy_index::place(policy, label, value))
+    }
+
+    /// Nodes and messages, by name.
+    pub(crate) fn evaluation_errors(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.evaluation_errors.iter().map(|(node, message)| (node.as_str(), message.as_str()))
+    }
+
+    pub fn nodes_of<'a>(&'a self, policy: &'a str) -> impl Iterator<Item = &'a Arc<NodeView>> {
+        self.nodes.all().filter(move |node| self.policy_of(node.name()) == Some(policy))
+    }
+
+    /// The policy's latest storm, which may have cooled down.
+    pub fn storm(&self, policy: &str) -> Option<&Incident> {
+        self.storms.get(policy)
+    }
+
+    pub(crate) fn pause(&self) -> Option<Pause> {
+        self.config_maps.get(PAUSE_CONFIG_MAP).map(|config_map| Pause::read(config_map))
+    }
+
+    /// The pods of a node that is being drained, once their list is in.
+    pub(crate) fn watched_pods(&self, node: &str) -> Option<&Store<PodView>> {
+        self.pods.get(node).filter(|pods| pods.is_synced())
+    }
+
+    /// The node's NodeHealth, unless it is left from an earlier node of the same name.
+    pub fn health_of(&self, node: &NodeView) -> Option<&Arc<NodeHealth>> {
+        let is_this_nodes = |uid: &String| Some(uid) == node.metadata.uid.as_ref();
+        let health = self.healths.get(node.name())?;
+        health
+            .owner_references()
+            .iter()
+            .all(|owner| owner.kind != "Node" || is_this_nodes(&owner.uid))
+            .then_some(health)
+    }
+
+    /// When the node's agent counts as silent, unless it writes first.
+    pub(crate) fn silent_at(&self, node: &str) -> Timestamp {
+        self.last_seen.last(node).map_or(Timestamp::MAX, |heard| AGENT_TIMEOUT.after(heard))
+    }
+
+    pub(crate) fn longest_silent_first(&self) -> impl Iterator<Item = &str> {
+        self.last_seen.longest_silent_first()
+    }
+
+    pub fn sessions_on<'a>(&'a self, node: &str) -> impl Iterator<Item = &'a Arc<Quarantine>> + use<'a> {
+        self.sessions.group(&groups::on_node(node))
+    }
+
+    /// The sessions, other than `except`, that are in `group` or will be if an unseen write has landed.
+    pub(crate) fn sessions_perhaps_in<'a>(
+        &'a self,
+        group: &'a str,
+        except: &'a str,
+    ) -> impl Iterator<Item = &'a Arc<Quarantine>> {
+        let seen = self.sessions.group(group).filter(move |session| session.metadata.name.as_deref() != Some(except));
+        seen.chain(self.perhaps_joining(group, except))
+    }
+
+    /// How many those are, without visiting them all.
+    pub(crate) fn count_perhaps_in(&self, group: &str, except: &str) -> usize {
+        self.sessions.count(group) - usize::from(self.sessions.is_in(group, except))
+            + self.perhaps_joining(group, except).count()
+    }
+
+    fn perhaps_joining<'a>(&'a self, group: &'a str, except: &'a str) -> impl Iterator<Item = &'a Arc<Quarantine>> {
+        self.late_writes.unseen_sessions().filter(move |session| {
+            let name = session.name_any();
+            name != except && !self.sessions.is_in(group, &name) && session.groups().iter().any(|own| own == group)
+        })
+    }
+
+    /// The open sessions whose policy is gone and that may go over to `policy`, as they are and as an unseen write would
+    /// make them. One whose node is gone too counts for every policy, until it closes.
+    pub(crate) fn sessions_passing_to<'a>(&'a self, policy: &'a str) -> Vec<&'a Arc<Quarantine>> {
+        // There are almost never any, and the counts show that without a look at each session.
+        let known = self.compiled.keys().map(String::as_str).chain([""]);
+        let accounted_for: usize = known.map(|name| self.sessions.count(&groups::open_under_policy(name))).sum();
+        let open = (accounted_for < self.sessions.count(groups::OPEN)).then(|| self.sessions.group(groups::OPEN));
+        let is_passing = |session: &&Arc<Quarantine>| {
+            let node = &session.spec.node_name;
+            let has_lost_policy = !session.policy().is_empty() && self.policies.get(session.policy()).is_none();
+            has_lost_policy && (self.policy_of(node) == Some(policy) || self.nodes.get(node).is_none())
+        };
+        open.into_iter().flatten().chain(self.late_writes.unseen_sessions()).filter(is_passing).collect()
+    }
+
+    /// Call before sending the effect, so that limits count it from now on.
+    pub fn expect(&mut self, effect: &Effect) -> Receipt {
+        self.late_writes.expect(effect)
+    }
+
+    /// Takes in the object that a write returned, unless a new list has overtaken it.
+    pub fn take_reply(&mut self, reply: Input, receipt: Receipt, now: Timestamp) -> Vec<Subject> {
+        if self.late_writes.is_current(receipt) { self.apply(reply, now) } else { Vec::new() }
+    }
+
+    /// An invalid policy keeps its rank. A typing mistake in a cautious policy must not hand its nodes to a bolder one.
+    fn winning_policy(&self, node: &NodeView) -> Option<String> {
+        let candidates = self.policies.all().filter(|policy| selects(&policy.spec.node_selector, node.labels()));
+        candidates.map(|policy| (Reverse(policy.spec.priority), policy.name_any())).min().map(|(_, name)| name)
+    }
+
+    /// Whether the node's policy or one of its places has changed.
+    fn assign_policy(&mut self, name: &str) -> bool {
+        let mut groups = Vec::new();
+        if let Some((node, winner)) = self.nodes.get(name).and_then(|node| Some((node, self.winning_policy(node)?))) {
+            let topology = self.policy(&winner).map_or(&[][..], |policy| &policy.spec.limits.topology);
+            groups.extend(
+                topology.iter().map(|limit| policy_index::place(&winner, &limit.label, node.label(&limit.label))),
+            );
+            groups.sort();
+            groups.dedup();
+            groups.insert(0, winner);
+        }
+        self.index.assign(name, groups.into())
+    }
+
+    fn find_evaluation_error(&mut self, name: &str) {
+        let mut error = None;
+        if let Some((node, Ok(policy))) = self.nodes.get(name).zip(self.policy_of(name).map(|it| self.policy(it))) {
+            for fault in self.health_of(node).iter().flat_map(|health| health.live_faults()) {
+                policy.first_match(fault, name, node.labels(), &mut error);
+            }
+        }
+        match error {
+            Some(error) => self.evaluation_errors.insert(name.into(), error.to_string()),
+            None => self.evaluation_errors.remove(name),
+        };
+    }
+
+    fn find_storms(&mut self) {
+        let found = self.compiled.values().flatten().filter_map(|policy| {
+            let sessions = self.sessions.group(&groups::under_policy(&policy.name)).map(Arc::as_ref);
+            let storm = storm::latest(&policy.spec.limits.storm, self.policy_size(&policy.name), sessions)?;
+            Some((policy.name.clone(), storm))
+        });
+        self.storms = found.collect();
+    }
+}

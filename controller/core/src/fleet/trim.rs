@@ -1,0 +1,52 @@
+//! What the controller drops from reports and history, which are most of its memory. The CLI keeps them whole.
+
+use kube::runtime::watcher::Event;
+use sickbay_api::{
+    NodeHealth, Quarantine,
+    keys::KERNEL_LOG_SOURCE,
+    node_health::{Device, SourceState},
+    quarantine::QuarantineStatus,
+};
+
+use super::{Input, store::Update};
+
+impl Input {
+    /// The controller writes neither a report nor a closed session's status, so nothing dropped here is lost.
+    pub fn trimmed(mut self) -> Self {
+        match &mut self {
+            Self::Health(update) => incoming(update).into_iter().for_each(trim_report),
+            Self::Session(update) => incoming(update).into_iter().for_each(trim_closed_session),
+            _ => {}
+        }
+        self
+    }
+}
+
+fn incoming<K>(update: &mut Update<K>) -> Option<&mut K> {
+    match update {
+        Update::Watched(Event::Apply(object) | Event::InitApply(object)) | Update::Written(object) => Some(object),
+        _ => None,
+    }
+}
+
+/// Keeps the devices and sources that could stand in the way of a release.
+fn trim_report(health: &mut NodeHealth) {
+    let Some(report) = &mut health.status else { return };
+    let is_suspect = |device: &Device| report.faults.iter().any(|fault| device.is_named_by(&fault.finding));
+    report.inventory.retain(|device| device.missing_since.is_some() || is_suspect(device));
+    report.inventory.shrink_to_fit();
+    report
+        .sources
+        .retain(|it| it.state == SourceState::Starting || it.lost_at.is_some() || it.name == KERNEL_LOG_SOURCE);
+    report.sources.shrink_to_fit();
+    report.conditions = Vec::new();
+}
+
+/// Keeps what the cap on repairs and the tidying of history read.
+fn trim_closed_session(session: &mut Quarantine) {
+    let is_closed = !session.is_open();
+    let Some(status) = session.status.as_mut().filter(|_| is_closed) else { return };
+    let QuarantineStatus { phase, outcome, closed_at, policy, node_uid, mut repairs, .. } = std::mem::take(status);
+    repairs.shrink_to_fit();
+    *status = QuarantineStatus { phase, outcome, closed_at, policy, node_uid, repairs, ..QuarantineStatus::default() };
+}

@@ -1,0 +1,321 @@
+//! Keeping workloads off a node, and knowing which parts of that are ours to undo.
+//!
+//! Each [`Method`] has a file. Whatever a session is about to put on the Node is first stored in its [`Marks`], so a
+//! crash in between leaves nothing that the release does not know of.
+
+mod cordon;
+pub mod daemon_sets;
+mod taint;
+
+use std::sync::Arc;
+
+use cordon::Guard;
+use kube::{Resource, ResourceExt};
+use sickbay_api::{
+    Taint,
+    keys::{REASON_ANNOTATION, RELEASING_ANNOTATION, SESSION_ANNOTATION},
+    policy::{IsolationMode, Repair, SchedulingGate},
+    quarantine::{DriverUpgrade, HeldBy, HeldTaint, Isolation, Ownership},
+};
+
+use crate::{
+    effect::{Command, DONE, Effect, Event, Flow, NodeEdit, act},
+    fleet::{Fleet, Target},
+    gpu_operator::{operands, upgrade},
+    objects::NodeView,
+    policy::Policy,
+    readiness,
+};
+
+const AUTOSCALER_HOLDS: [&str; 2] =
+    ["cluster-autoscaler.kubernetes.io/scale-down-disabled", "karpenter.sh/do-not-disrupt"];
+
+/// How the policy would have the node held.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum Method {
+    /// By the rule sets' taints, and by a cordon as well if one of them asks for it.
+    #[default]
+    Taint,
+    /// By a guarded cordon. The taints stand in only while the guard is not in force.
+    Cordon,
+}
+
+impl Method {
+    pub fn choose(fleet: &Fleet, policy: &Policy, node: &NodeView, taints: &[Taint]) -> Self {
+        let shuts_out = || !daemon_sets::shut_out_sets(fleet, policy, taints, || std::iter::once(node)).is_empty();
+        match policy.spec.isolation {
+            IsolationMode::Cordon => Self::Cordon,
+            IsolationMode::Auto if shuts_out() => Self::Cordon,
+            IsolationMode::Auto | IsolationMode::Taint | IsolationMode::Unknown => Self::Taint,
+        }
+    }
+}
+
+/// What the session needs of the node at present.
+pub struct Needs<'p> {
+    /// Absent while the policy is invalid or missing. The node then stays as it is held.
+    pub policy: Option<&'p Policy>,
+    /// Those of every rule set that matches.
+    pub taints: Vec<Taint>,
+    /// The session's own taint, for when it needs one and nothing matches any more.
+    pub fallback: Taint,
+    /// Whether one of those rule sets asks for a cordon.
+    pub cordon: bool,
+    pub level: Level,
+    pub is_resetting_gpus: bool,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Level {
+    Full,
+    /// A ValidationRequest has the node, so the annotations that name the session come off.
+    HandedOver {
+        retains_taints: bool,
+    },
+}
+
+/// What a session has put on its node, or is about to.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Marks {
+    method: Method,
+    taints: Vec<HeldTaint>,
+    cordon: Option<Ownership>,
+    guard: Guard,
+    autoscaler_holds: Vec<String>,
+    /// The labels of the GPU's clients that were paused for a reset.
+    paused_clients: Vec<String>,
+    driver_upgrade: DriverUpgrade,
+    /// Whether the Node has been seen with the marks. Until then, whatever appears on it is someone else's.
+    is_applied: bool,
+}
+
+impl Marks {
+    pub fn read(stored: &Isolation) -> Self {
+        Self {
+            method: if stored.prefers_cordon { Method::Cordon } else { Method::Taint },
+            taints: stored.taints.clone(),
+            cordon: stored.cordon,
+            guard: Guard::read(stored.guarded),
+            autoscaler_holds: stored.annotations.clone(),
+            paused_clients: stored.paused_labels.clone(),
+            driver_upgrade: stored.driver_upgrade.clone().unwrap_or_default(),
+            is_applied: stored.applied,
+        }
+    }
+
+    pub fn stored(&self) -> Isolation {
+        Isolation {
+            taints: self.taints.clone(),
+            cordon: self.cordon,
+            annotations: self.autoscaler_holds.clone(),
+            paused_labels: self.paused_clients.clone(),
+            applied: self.is_applied,
+            held_by: if self.uses_taints() { HeldBy::Taint } else { HeldBy::Cordon },
+            prefers_cordon: self.method == Method::Cordon,
+            guarded: self.guard.stored(),
+            driver_upgrade: Some(self.driver_upgrade.clone()).filter(|it| *it != DriverUpgrade::default()),
+        }
+    }
+
+    fn uses_taints(&self) -> bool {
+        self.method == Method::Taint || self.guard == Guard::NotInForce
+    }
+
+    /// Whether the taints are on the node only because the cordon cannot be relied on.
+    pub fn lacks_guard(&self) -> bool {
+        self.method == Method::Cordon && self.guard == Guard::NotInForce
+    }
+
+    /// The taints that the node's DaemonSets have to come back under.
+    pub fn taints_in_use(&self) -> Vec<Taint> {
+        if self.uses_taints() { taint::all(&self.taints) } else { Vec::new() }
+    }
+
+    pub fn is_applied(&self) -> bool {
+        self.is_applied
+    }
+
+    pub fn has_cordon(&self) -> bool {
+        self.cordon.is_some()
+    }
+
+    pub fn paused_clients(&self) -> &[String] {
+        &self.paused_clients
+    }
+
+    pub fn has_put_off_upgrade(&self) -> bool {
+        self.driver_upgrade.put_off
+    }
+
+    /// Which way the node is held and why, as a phrase that follows "held by".
+    pub fn describe(&self) -> String {
+        const NO_GUARD: &str = "the guard, ValidatingAdmissionPolicy sickbay-guard, is not in force";
+        match (self.method, self.cordon, self.guard) {
+            (Method::Cordon, _, Guard::NotInForce) => format!("a taint as well as its cordon, because {NO_GUARD}"),
+            (Method::Cordon, ..) => "a guarded cordon, with no taint".into(),
+            (Method::Taint, None, _) => "a taint".into(),
+            (Method::Taint, Some(Ownership::Theirs), _) => "a taint, and a cordon that was there first".into(),
+            (Method::Taint, Some(_), Guard::InForce) => "a taint and a guarded cordon".into(),
+            (Method::Taint, Some(_), Guard::Untried) => "a taint and a cordon".into(),
+            (Method::Taint, Some(_), Guard::NotInForce) => format!("a taint, and a cordon for which {NO_GUARD}"),
+        }
+    }
+
+    fn is_on_node(&self, target: Target) -> bool {
+        // The annotation lands in the same write as the first taint or cordon.
+        self.is_applied || target.node.annotations().get(SESSION_ANNOTATION) == target.session.metadata.name.as_ref()
+    }
+
+    /// Brings the record up to date with the node and the session's needs, ahead of writing the node.
+    pub fn record(&mut self, target: Target, needs: &Needs) {
+        let node = target.node;
+        self.is_applied = self.is_on_node(target);
+        if let Some(policy) = needs.policy {
+            // Under Auto a cordon stays until the release, even if tolerations are added meanwhile. Going back to the
+            // taint would gain little, and lifting a cordon early is one more way to get a release wrong.
+            if policy.spec.isolation != IsolationMode::Auto || self.method == Method::Taint {
+                let taints = [taint::all(&self.taints), needs.taints.clone()].concat();
+                self.method = Method::choose(target.world.fleet, policy, node, &taints);
+            }
+        }
+        if needs.cordon || self.method == Method::Cordon || self.cordon.is_some() {
+            self.cordon = Some(cordon::owner(node, self.cordon.filter(|_| self.is_applied)));
+            self.guard = self.guard.in_view_of(target);
+        }
+        if self.keeps_taints_on(needs.level) {
+            let has_none = needs.taints.is_empty() && self.taints.is_empty();
+            let wanted = if has_none { std::slice::from_ref(&needs.fallback) } else { &needs.taints };
+            taint::record(&mut self.taints, wanted, node, self.is_applied);
+        }
+        self.record_for_other_controllers(target, needs);
+    }
+
+    fn record_for_other_controllers(&mut self, target: Target, needs: &Needs) {
+        let (node, defaults) = (target.node, Repair::default());
+        let repair = needs.policy.map_or(&defaults, |policy| &policy.spec.repair);
+        if !self.is_applied {
+            let absent = AUTOSCALER_HOLDS.iter().filter(|key| !node.annotations().contains_key(**key));
+            self.autoscaler_holds = absent.filter(|_| repair.hold_autoscaler).map(ToString::to_string).collect();
+        }
+        if needs.is_resetting_gpus {
+            self.paused_clients.extend(operands::running_clients(node));
+            self.paused_clients.sort();
+            self.paused_clients.dedup();
+        }
+        // `isolation: Taint` with no cordon promises to put nothing but its taints in the GPU Operator's way.
+        let is_auto = needs.policy.is_some_and(|policy| policy.spec.isolation == IsolationMode::Auto);
+        if is_auto || self.cordon.is_some() || self.driver_upgrade != DriverUpgrade::default() {
+            let patience = repair.driver_upgrade_timeout;
+            upgrade::record(target.world, node, &mut self.driver_upgrade, self.is_applied, patience);
+        }
+    }
+
+    fn keeps_taints_on(&self, level: Level) -> bool {
+        self.uses_taints() && level != Level::HandedOver { retains_taints: false }
+    }
+
+    /// Makes the node what the session needs it to be, putting back whatever someone has removed.
+    pub fn apply(&mut self, target: Target, needs: &Needs) -> Flow {
+        self.record(target, needs);
+        if self.method == Method::Cordon && self.guard == Guard::Untried {
+            // Whether the node gets a taint depends on the answer.
+            cordon::try_guard(target)?;
+        }
+        let edit = self.edit(target, needs);
+        if let Some(patch) = edit.patch(target.node, readiness::keeps(target.world.fleet, target.node)) {
+            let event = patch.isolates().then(|| self.event(target, &edit));
+            return act(Command { effect: Effect::Node(patch), event });
+        }
+        DONE
+    }
+
+    /// Has the guard tried again if the last trial is too old. The next [`Self::record`] takes in the answer.
+    pub fn recheck_guard(&self, target: Target) -> Flow {
+        if self.cordon.is_some() { cordon::try_guard(target) } else { DONE }
+    }
+
+    fn edit(&self, target: Target, needs: &Needs) -> NodeEdit {
+        let labels = operands::switch_clients(target.node, &self.paused_clients, needs.is_resetting_gpus);
+        let mut edit = NodeEdit { labels, ..NodeEdit::default() };
+        if self.keeps_taints_on(needs.level) {
+            edit.add_taints = taint::all(&self.taints);
+        } else {
+            edit.remove_taints = taint::ours(&self.taints);
+        }
+        if let Some(ownership) = self.cordon {
+            // While a taint holds the node too, someone else's cordon is left for them to lift. We then put back one
+            // of our own. Guarded, theirs would outlast both their work and the session.
+            let is_backed_by_taint = self.method == Method::Taint && self.keeps_taints_on(needs.level);
+            cordon::hold(&mut edit, ownership == Ownership::Ours || !is_backed_by_taint);
+        }
+        upgrade::keep_off(&mut edit, target.node, &self.driver_upgrade, self.cordon == Some(Ownership::Ours));
+        let names_session = needs.level == Level::Full;
+        edit.annotations.insert(SESSION_ANNOTATION.into(), names_session.then(|| target.name()));
+        edit.annotations.insert(REASON_ANNOTATION.into(), names_session.then(|| target.cause()));
+        edit.annotations.insert(RELEASING_ANNOTATION.into(), None);
+        edit.annotations.extend(self.autoscaler_holds.iter().map(|key| (key.clone(), Some("true".into()))));
+        edit
+    }
+
+    fn event(&self, target: Target, edit: &NodeEdit) -> Event {
+        let (name, how) = (target.name(), self.describe());
+        let replaces_taint = target.node.taints().any(|taint| edit.remove_taints.contains(&taint));
+        let (reason, what) = if !self.is_applied {
+            ("Quarantined", format!("Quarantine {name} isolated the node: {}. It is held by {how}", target.cause()))
+        } else if replaces_taint {
+            ("Quarantined", format!("Quarantine {name} now holds the node by {how}"))
+        } else {
+            let what = format!("Quarantine {name} is open, so its taint or cordon was put back. It is held by {how}");
+            ("IsolationRestored", what)
+        };
+        let release = format!(r#"kubectl patch quarantine {name} --type merge -p '{{"spec":{{"release":"Now"}}}}'"#);
+        Event::warning(target.node.object_ref(&()), reason, format!("{what}. To release the node untested: {release}"))
+    }
+
+    /// Undoes what the session did to the node, and nothing else. With a `pass`, it opens the scheduling gate too.
+    pub fn lift(&self, target: Target, pass: Option<Pass>, grounds: &str) -> Flow {
+        let node = target.node;
+        let mut edit =
+            NodeEdit { labels: operands::switch_clients(node, &self.paused_clients, false), ..NodeEdit::default() };
+        let mut driver_upgrade = DriverUpgrade::default();
+        if self.is_on_node(target) {
+            edit.remove_taints = taint::ours(&self.taints);
+            if let Some(ownership) = self.cordon {
+                cordon::release(&mut edit, ownership);
+            }
+            let keys = self.autoscaler_holds.iter().map(String::as_str).chain([SESSION_ANNOTATION, REASON_ANNOTATION]);
+            edit.annotations = keys.map(|key| (key.into(), None)).collect();
+            driver_upgrade.clone_from(&self.driver_upgrade);
+        }
+        edit.annotations.insert(RELEASING_ANNOTATION.into(), None);
+        if let Some(Pass { gate, taint }) = pass {
+            let stays = |own: &Taint| gate.taints.iter().any(|listed| listed.taint.covers(own) && !listed.remove);
+            edit.remove_taints.retain(|own| !stays(own));
+            if !self.uses_taints() && stays(taint) {
+                // The gate says that this taint outlasts a pass, so the node must not lose the cordon without it.
+                edit.add_taints.push(taint.clone());
+            }
+            edit.open_gate(gate, node);
+        }
+        let is_mid_upgrade = upgrade::give_back(&mut edit, node, &driver_upgrade);
+        let Some(patch) = edit.patch(node, readiness::keeps(target.world.fleet, node)) else { return DONE };
+        let cordon = if is_mid_upgrade { ". The GPU Operator lifts the cordon after its driver upgrade" } else { "" };
+        let message = format!("Quarantine {} released the node: {grounds}{cordon}", target.name());
+        act(Effect::Node(patch).with(Event::normal(node.object_ref(&()), "Released", message)))
+    }
+}
+
+/// A passed validation.
+pub struct Pass<'a> {
+    pub gate: &'a SchedulingGate,
+    /// The session's own taint, whether or not it is on the node.
+    pub taint: &'a Taint,
+}
+
+/// For an uninstall: takes the guard's label off a node whose session has gone without a release. Nothing records whose
+/// the cordon is, so that stays, and anyone can now lift it.
+pub fn unguard(node: &Arc<NodeView>) -> Flow {
+    let mut edit = NodeEdit::default();
+    cordon::release(&mut edit, Ownership::Theirs);
+    edit.patch(node, |_| false).map_or(DONE, |patch| act(Effect::Node(patch)))
+}

@@ -1,0 +1,42 @@
+//! Sickbay's decisions: a picture of the cluster and a time in, the next single effect out.
+//!
+//! Nothing here does I/O, reads a clock or remembers anything outside the [`fleet`]. Each decision looks at the fleet
+//! afresh and either stops at the first thing to be done, or finds that there is none. So a crash between any two
+//! effects loses nothing, and a cluster that is as it should be causes no write.
+//!
+//! A module imports only from those below it, and from those to its left:
+//!
+//! ```text
+//! node  decide                                     which decisions a subject needs, in order
+//! reports                                          what people see: derived, never read back
+//! session                                          a typed stage, and one match that steps it
+//! readiness  isolation  drain  repair  validation  each job that a session has done
+//! gpu_operator  trigger  scope                     what is known of a node
+//! policy  fleet                                    compiled policies; caches; late writes
+//! names  objects  effect  reason                   what a decision reads, may ask for, and waits on
+//! ```
+
+mod decide;
+mod drain;
+pub mod effect;
+pub mod fleet;
+mod gpu_operator;
+mod isolation;
+pub mod names;
+mod node;
+pub mod objects;
+pub mod policy;
+mod readiness;
+pub mod reason;
+mod repair;
+pub mod reports;
+mod scope;
+mod session;
+mod trigger;
+mod validation;
+
+pub use decide::{Decision, decide};
+pub use gpu_operator::UpgradeBudget;
+pub use isolation::daemon_sets::{Setting, shut_out_sets};
+pub use node::{HISTORY_AGE, HISTORY_LENGTH};
+pub use session::{drill_step, in_acting_order, preview, wants_pods};

@@ -1,0 +1,86 @@
+//! One node: its NodeHealth, its sessions, its readiness and its history.
+
+use std::{cmp::Reverse, sync::Arc};
+
+use kube::{Resource, ResourceExt};
+use sickbay_api::{NodeHealth, Period, Quarantine, node_health::NodeHealthSpec};
+
+use crate::{
+    effect::{DONE, Effect, Flow, Write, act, write_health},
+    fleet::{Target, World, late_writes},
+    isolation,
+    objects::NodeView,
+    readiness,
+    reports::node_conditions,
+    session,
+    validation::new_nodes,
+};
+
+/// Closed sessions are kept this long, and this many for each node.
+pub const HISTORY_AGE: Period = Period::hours(30 * 24);
+pub const HISTORY_LENGTH: usize = 20;
+
+pub fn decide(world: &World, name: &str) -> Flow {
+    late_writes::settle_before_acting(world, name)?;
+    let node = world.fleet.nodes.get(name);
+    let health = node.and_then(|node| world.fleet.health_of(node));
+    if let Some(stale) =
+        world.fleet.healths.get(name).filter(|it| health.is_none() && !it.owner_references().is_empty())
+    {
+        // It is left from a deleted node. Garbage collection would get to it, but it may hold an order.
+        return act(Effect::Health(Write::Delete(stale.clone())));
+    }
+    let (present, orphaned): (Vec<_>, Vec<_>) = session::in_acting_order(world.fleet, name)
+        .into_iter()
+        .partition(|session| node.is_some_and(|node| session::is_about(session, node)));
+    for session in orphaned {
+        session::without_node(world, session)?;
+    }
+    if let Some(node) = node {
+        let Some(health) = health else { return create_health(node) };
+        if let Some((acting, others)) = present.split_first() {
+            session::act_on(Target { world, session: acting, node, health })?;
+            for session in others {
+                session::stand_by(Target { world, session, node, health }, acting)?;
+            }
+        } else {
+            session::open_if_wanted(world, node)?;
+            disown(world, node, health)?;
+        }
+        readiness::decide(world.fleet, node, health)?;
+        new_nodes::decide(world, node)?;
+        node_conditions::decide(world, node)?;
+    }
+    late_writes::settle_unanswered(world, name)?;
+    tidy_history(world, name)
+}
+
+fn create_health(node: &NodeView) -> Flow {
+    let mut health = NodeHealth::new(node.name(), NodeHealthSpec::default());
+    health.metadata.owner_references = Some(node.owner_ref(&()).into_iter().collect());
+    act(Effect::Health(Write::Create(Arc::new(health))))
+}
+
+/// A session whose finalizer was stripped goes without a release. Its order must not outlive it, and its guard must not
+/// outlive Sickbay.
+fn disown(world: &World, node: &Arc<NodeView>, health: &NodeHealth) -> Flow {
+    write_health(health, |spec| {
+        spec.session = None;
+        spec.order = None;
+    })?;
+    if world.fleet.settings.uninstalling { isolation::unguard(node) } else { DONE }
+}
+
+fn tidy_history(world: &World, node: &str) -> Flow {
+    let closed_at = |session: &Quarantine| session.status.as_ref()?.closed_at;
+    let mut closed: Vec<_> = world.fleet.sessions_on(node).filter(|session| !session.is_open()).collect();
+    closed.sort_by_key(|session| Reverse(closed_at(session)));
+    for (newer, session) in closed.into_iter().enumerate() {
+        session::set_finalizer(session, false)?;
+        let is_old = closed_at(session).is_some_and(|time| world.reached(HISTORY_AGE.after(time)));
+        if (is_old || newer >= HISTORY_LENGTH) && session.metadata.deletion_timestamp.is_none() {
+            return act(Effect::Session(Write::Delete(session.clone())));
+        }
+    }
+    DONE
+}

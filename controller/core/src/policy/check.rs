@@ -1,0 +1,219 @@
+//! The rules for a policy or a readiness rule that its schema cannot state.
+
+use k8s_openapi::{api::core::v1::PodTemplateSpec, apimachinery::pkg::apis::meta::v1::LabelSelector};
+use sickbay_api::{
+    Taint,
+    policy::{
+        ConditionStatus, Drain, DrainAction, HealthPolicySpec, IsolationMode, Mode, OnTimeout, Preset, RepairAction,
+        RuleSet, Step, StuckAction, Test, Validation,
+    },
+    readiness::{ConditionPolicy, EnforcementMode, ReadinessRuleSpec},
+    taint::Effect,
+};
+
+use super::Problems;
+use crate::names;
+
+const UNKNOWN_VALUE: &str = "is a value that this controller does not know";
+
+pub fn problems(spec: &HealthPolicySpec) -> Problems {
+    let mut check = Check::default();
+    check.selector("spec.nodeSelector", &spec.node_selector);
+    check.that(spec.mode != Mode::Unknown, "spec.mode", UNKNOWN_VALUE);
+    check.that(spec.isolation != IsolationMode::Unknown, "spec.isolation", UNKNOWN_VALUE);
+    check.names("spec.ruleSets", spec.rule_sets.iter().map(|rules| &rules.name));
+    for (index, rules) in spec.rule_sets.iter().enumerate() {
+        check.rule_set(&format!("spec.ruleSets[{index}]"), rules, &spec.validation);
+    }
+    for (index, limit) in spec.limits.topology.iter().enumerate() {
+        check.that(names::is_key(&limit.label), &format!("spec.limits.topology[{index}].label"), "is not a label key");
+    }
+    check.drain("spec.drain", &spec.drain);
+    check.steps("spec.repair.steps", &spec.repair.steps);
+    check.validation(&spec.validation);
+    check.problems
+}
+
+pub fn rule_problems(spec: &ReadinessRuleSpec) -> Problems {
+    let mut check = Check::default();
+    let selector = &spec.node_selector;
+    check.selector("spec.nodeSelector", selector);
+    let has_terms =
+        selector.match_labels.iter().flatten().count() + selector.match_expressions.iter().flatten().count() > 0;
+    check.that(has_terms, "spec.nodeSelector", "must not be empty");
+    check.taint("spec.taint", &spec.taint);
+    check.that(spec.enforcement_mode != EnforcementMode::Unknown, "spec.enforcementMode", UNKNOWN_VALUE);
+    check.that(spec.condition_policy != ConditionPolicy::Unknown, "spec.conditionPolicy", UNKNOWN_VALUE);
+    check.problems
+}
+
+#[derive(Default)]
+struct Check {
+    problems: Problems,
+}
+
+impl Check {
+    fn that(&mut self, holds: bool, path: &str, otherwise: &str) {
+        if !holds {
+            self.problems.push(format!("{path}: {otherwise}"));
+        }
+    }
+
+    fn names<'a>(&mut self, path: &str, all: impl Iterator<Item = &'a String>) {
+        let all: Vec<_> = all.collect();
+        for (index, name) in all.iter().enumerate() {
+            let path = format!("{path}[{index}].name");
+            self.that(names::is_dns_label(name), &path, "must be 1 to 63 lower-case letters, digits and hyphens");
+            self.that(!all[..index].contains(name), &path, &format!("{name:?} is used twice"));
+        }
+    }
+
+    fn selector(&mut self, path: &str, selector: &LabelSelector) {
+        for (key, value) in selector.match_labels.iter().flatten() {
+            let valid = names::is_key(key) && names::is_label_value(value);
+            self.that(valid, &format!("{path}.matchLabels"), &format!("{key:?}: {value:?} is not a label"));
+        }
+        for (index, term) in selector.match_expressions.iter().flatten().enumerate() {
+            let path = format!("{path}.matchExpressions[{index}]");
+            let has_values = term.values.as_ref().is_some_and(|values| !values.is_empty());
+            self.that(names::is_key(&term.key), &format!("{path}.key"), "is not a label key");
+            match term.operator.as_str() {
+                "In" | "NotIn" => self.that(has_values, &format!("{path}.values"), "must not be empty"),
+                "Exists" | "DoesNotExist" => self.that(!has_values, &format!("{path}.values"), "must be empty"),
+                _ => self.that(false, &format!("{path}.operator"), "must be In, NotIn, Exists or DoesNotExist"),
+            }
+        }
+    }
+
+    fn taint(&mut self, path: &str, taint: &Taint) {
+        let key = format!("{path}.key");
+        self.that(names::is_key(&taint.key), &key, &format!("{:?} is not a taint key", taint.key));
+        self.that(!taint.key.starts_with("node.kubernetes.io/"), &key, "belongs to Kubernetes, which would undo it");
+        let value = format!("{:?} is not a taint value", taint.value);
+        self.that(names::is_label_value(&taint.value), &format!("{path}.value"), &value);
+        self.that(taint.effect != Effect::Unknown, &format!("{path}.effect"), UNKNOWN_VALUE);
+    }
+
+    fn rule_set(&mut self, path: &str, rules: &RuleSet, validation: &Validation) {
+        let matches = rules.expression.is_some();
+        self.that(
+            matches || !rules.node_conditions.is_empty(),
+            &format!("{path}.match"),
+            "or nodeConditions is needed",
+        );
+        self.that(matches || rules.threshold.is_none(), &format!("{path}.threshold"), "needs match");
+        for (index, condition) in rules.node_conditions.iter().enumerate() {
+            let path = format!("{path}.nodeConditions[{index}]");
+            self.that(condition.status != ConditionStatus::Unknown, &format!("{path}.status"), UNKNOWN_VALUE);
+            let is_ours = condition.kind.starts_with(sickbay_api::keys::NODE_CONDITION_PREFIX);
+            self.that(
+                !is_ours,
+                &format!("{path}.type"),
+                "Sickbay writes this condition itself; match its fault instead",
+            );
+            let is_health = condition.kind == "Ready" && condition.status == ConditionStatus::True;
+            self.that(!is_health, &format!("{path}.status"), "Ready=True would match every healthy node");
+        }
+        self.taint(&format!("{path}.taint"), &rules.taint);
+        if let Some(drain) = &rules.drain {
+            self.drain(&format!("{path}.drain"), drain);
+        }
+        if let Some(ladder) = &rules.repair {
+            self.steps(&format!("{path}.repair.steps"), &ladder.steps);
+        }
+        for name in rules.tests.iter().flatten() {
+            let defined = validation.tests.iter().any(|test| test.name == *name);
+            self.that(defined, &format!("{path}.tests"), &format!("{name:?} is not in spec.validation.tests"));
+        }
+    }
+
+    fn drain(&mut self, path: &str, drain: &Drain) {
+        self.that(!drain.timeout.is_zero(), &format!("{path}.timeout"), "must not be zero");
+        self.that(drain.on_timeout != OnTimeout::Unknown, &format!("{path}.onTimeout"), UNKNOWN_VALUE);
+        let stuck = drain.stuck_terminating.action;
+        self.that(stuck != StuckAction::Unknown, &format!("{path}.stuckTerminating.action"), UNKNOWN_VALUE);
+        for (index, rule) in drain.rules.iter().enumerate() {
+            let path = format!("{path}.rules[{index}]");
+            self.selector(&format!("{path}.podSelector"), &rule.pod_selector);
+            self.that(rule.action != DrainAction::Unknown, &format!("{path}.action"), UNKNOWN_VALUE);
+            for key in rule.annotations.keys() {
+                let path = format!("{path}.annotations");
+                self.that(names::is_key(key), &path, &format!("{key:?} is not an annotation key"));
+                self.that(rule.action == DrainAction::Notify, &path, "need the action Notify");
+            }
+        }
+    }
+
+    fn steps(&mut self, path: &str, steps: &[Step]) {
+        for (index, step) in steps.iter().enumerate() {
+            let field = |name: &str| format!("{path}[{index}].{name}");
+            self.that(step.action != RepairAction::Unknown, &field("action"), UNKNOWN_VALUE);
+            self.that(!step.timeout.is_zero(), &field("timeout"), "must not be zero");
+            let power_cycles = step.action == RepairAction::PowerCycle;
+            self.that(step.redfish.is_some() == power_cycles, &field("redfish"), "goes with PowerCycle, and only that");
+            let is_external = step.action == RepairAction::External;
+            self.that(step.template.is_some() == is_external, &field("template"), "goes with External, and only that");
+            if let Some(redfish) = &step.redfish {
+                self.that(names::is_dns_name(&redfish.secret_name), &field("redfish.secretName"), "is not a name");
+                let secure = redfish.address.as_ref().is_none_or(|address| address.starts_with("https://"));
+                self.that(secure, &field("redfish.address"), "must start with https://");
+                let per_node = redfish.address.as_ref().is_none_or(|address| address.contains("{node}"));
+                self.that(per_node, &field("redfish.address"), "must contain {node}, or all nodes would share one BMC");
+            }
+            if let Some(template) = &step.template {
+                let is_template = template.kind.strip_suffix("Template").is_some_and(|kind| !kind.is_empty());
+                self.that(is_template, &field("template.kind"), "must end in Template");
+                self.that(template.api_version.contains('/'), &field("template.apiVersion"), "must be group/version");
+                self.that(names::is_dns_name(&template.name), &field("template.name"), "is not a name");
+            }
+        }
+    }
+
+    fn validation(&mut self, validation: &Validation) {
+        let is_driver = validation.dra_driver.as_deref().is_none_or(names::is_dns_name);
+        self.that(is_driver, "spec.validation.draDriver", "is not a driver's name");
+        self.names("spec.validation.tests", validation.tests.iter().map(|test| &test.name));
+        for (index, test) in validation.tests.iter().enumerate() {
+            let path = format!("spec.validation.tests[{index}]");
+            self.test(&path, test);
+            self.that(
+                test.nodes <= validation.max_concurrent,
+                &format!("{path}.nodes"),
+                "must not exceed maxConcurrent",
+            );
+        }
+        for (index, gate) in validation.scheduling_gate.taints.iter().enumerate() {
+            let path = format!("spec.validation.schedulingGate.taints[{index}]");
+            self.taint(&path, &gate.taint);
+            self.that(
+                gate.remove || !gate.validate_new_nodes,
+                &format!("{path}.validateNewNodes"),
+                "needs remove: true",
+            );
+        }
+        self.that(names::is_key(&validation.gpu_resource), "spec.validation.gpuResource", "is not a resource name");
+    }
+
+    fn test(&mut self, path: &str, test: &Test) {
+        self.that(!test.timeout.is_zero(), &format!("{path}.timeout"), "must not be zero");
+        self.that(test.preset != Some(Preset::Unknown), &format!("{path}.preset"), UNKNOWN_VALUE);
+        if test.nvsentinel.is_some() {
+            let is_alone =
+                test.image.is_none() && test.pod_template.is_none() && test.command.is_empty() && test.nodes == 1;
+            return self.that(
+                is_alone,
+                &format!("{path}.nvsentinel"),
+                "excludes preset, image, command, podTemplate and nodes",
+            );
+        }
+        let template = test.pod_template.clone().map(serde_json::from_value::<PodTemplateSpec>).transpose();
+        let template = match template {
+            Ok(template) => template,
+            Err(error) => return self.that(false, &format!("{path}.podTemplate"), &error.to_string()),
+        };
+        let first = template.and_then(|template| template.spec?.containers.into_iter().next());
+        let image = test.image.clone().or(first.and_then(|container| container.image));
+        let has_image = image.is_some_and(|image| !image.trim().is_empty());
+        self.that(has_image, &format!("{path}.image"), "is needed, here or in the podTemplate's first container");
+    }
+}

@@ -1,0 +1,338 @@
+//! A rule set's CEL expression over `fault` and `node`.
+
+use std::{
+    collections::{BTreeMap, HashMap},
+    sync::{Arc, LazyLock},
+};
+
+use cel::{
+    Context, Env, ExecutionError, IdedExpr, Value,
+    common::ast::{EntryExpr, Expr, operators::INDEX},
+};
+use jiff::Timestamp;
+use sickbay_api::{Action, ClearRule, Fault, FaultKind, Finding, text::printable};
+
+use crate::objects::labels::LabelMap;
+
+const FAULT_FIELDS: [&str; 11] =
+    ["kind", "code", "reason", "pci", "device", "fatal", "action", "description", "evidence", "source", "count"];
+const NODE_FIELDS: [&str; 2] = ["name", "labels"];
+/// Parsing and evaluation recurse, and the evaluator has no cost budget, so the shape is limited instead.
+const MAX_CHARACTERS: usize = 2048;
+const MAX_DEPTH: usize = 32;
+const MAX_NESTED_LOOPS: usize = 2;
+const MAX_STEPS: u64 = 50_000;
+/// What the estimate of steps takes a node's labels, a fault's evidence and a regular expression to be worth.
+const LABELS: u64 = 100;
+const EVIDENCE_LINES: u64 = 4;
+const REGEX_STEPS: u64 = 100;
+
+static ENVIRONMENT: LazyLock<Arc<Env>> = LazyLock::new(|| Arc::new(Env::stdlib()));
+
+#[derive(Debug)]
+pub struct Expression {
+    parsed: IdedExpr,
+    /// Handing values over costs more than evaluating, so only those that it may read are.
+    may_read_node: bool,
+    may_read: [bool; FAULT_FIELDS.len()],
+}
+
+impl Expression {
+    /// The library has no type checker, so this checks every name and then tries the expression on sample faults.
+    pub fn compile(source: &str) -> Result<Self, String> {
+        if source.chars().count() > MAX_CHARACTERS {
+            return Err(format!("is longer than {MAX_CHARACTERS} characters"));
+        }
+        let parser = ENVIRONMENT.parser().max_recursion_depth(MAX_DEPTH as u16);
+        let parsed = parser.parse(source).map_err(|errors| match errors.errors.first() {
+            _ if errors.errors.iter().any(|error| error.msg.contains("Recursion limit")) => too_deep(),
+            Some(first) => format!("at line {}, column {}: {}", first.pos.0, first.pos.1, printable(&first.msg, 200)),
+            None => "cannot be parsed".into(),
+        })?;
+        if check(&parsed, &mut Vec::new(), 0)?.steps > MAX_STEPS {
+            return Err(format!("may take more than {MAX_STEPS} steps; use fewer macros or shorter lists"));
+        }
+        let expression = Self { parsed, may_read_node: source.contains("node"), may_read: fault_fields_in(source) };
+        for fatal in [true, false] {
+            match expression.run(&sample(fatal), "node", &BTreeMap::new()) {
+                Ok(Value::Bool(_)) | Err(ExecutionError::NoSuchKey(_)) => {}
+                Ok(_) => return Err("must give true or false".into()),
+                // These depend on the text at hand, such as a label that is parsed as a number.
+                Err(ExecutionError::FunctionError { function, .. }) if function != "matches" => {}
+                Err(error) => return Err(printable(&error.to_string(), 200)),
+            }
+        }
+        Ok(expression)
+    }
+
+    pub fn matches(&self, fault: &Fault, node: &str, labels: &impl LabelMap) -> Result<bool, String> {
+        match self.run(fault, node, labels) {
+            Ok(Value::Bool(matches)) => Ok(matches),
+            Ok(_) => Err("the result is neither true nor false".into()),
+            Err(error) => Err(printable(&error.to_string(), 200)),
+        }
+    }
+
+    fn run(&self, fault: &Fault, node: &str, labels: &impl LabelMap) -> Result<Value, ExecutionError> {
+        let finding = &fault.finding;
+        // Absent values are 0 and "", never null, so that `fault.code > 100` is no error on a disk fault.
+        let fault_values: [&dyn Fn() -> Value; FAULT_FIELDS.len()] = [
+            &|| finding.kind.as_str().into(),
+            &|| i64::from(finding.code.unwrap_or(0)).into(),
+            &|| finding.reason.as_str().into(),
+            &|| finding.pci.as_deref().unwrap_or_default().into(),
+            &|| finding.device.as_deref().unwrap_or_default().into(),
+            &|| finding.fatal.into(),
+            &|| finding.action.as_str().into(),
+            &|| finding.description.as_str().into(),
+            &|| finding.evidence.clone().into(),
+            &|| fault.source.as_str().into(),
+            &|| i64::try_from(fault.count).unwrap_or(i64::MAX).into(),
+        ];
+        let fields = FAULT_FIELDS.into_iter().zip(fault_values).zip(self.may_read).filter(|(_, is_read)| *is_read);
+        let mut context = Context::with_env(ENVIRONMENT.clone());
+        context.add_variable_from_value(
+            "fault",
+            fields.map(|((name, value), _)| (name, value())).collect::<HashMap<_, _>>(),
+        );
+        if self.may_read_node {
+            let node_values: [Value; NODE_FIELDS.len()] =
+                [node.into(), labels.pairs().collect::<HashMap<_, _>>().into()];
+            context
+                .add_variable_from_value("node", NODE_FIELDS.into_iter().zip(node_values).collect::<HashMap<_, _>>());
+        }
+        Value::resolve(&self.parsed, &context)
+    }
+}
+
+/// All of them, unless each mention of `fault` plainly selects one.
+fn fault_fields_in(source: &str) -> [bool; FAULT_FIELDS.len()] {
+    let selects = |rest: &str, field: &str| rest.strip_prefix('.').is_some_and(|rest| rest.starts_with(field));
+    let mentions = || source.split("fault").skip(1);
+    let is_plain = mentions().all(|rest| FAULT_FIELDS.iter().any(|field| selects(rest, field)));
+    FAULT_FIELDS.map(|field| !is_plain || mentions().any(|rest| selects(rest, field)))
+}
+
+fn too_deep() -> String {
+    format!("nests brackets or operations more than {MAX_DEPTH} deep")
+}
+
+/// Upper bounds on the work of an expression and on its value. A chain of macros can double both at each link.
+#[derive(Clone, Copy)]
+struct Cost {
+    steps: u64,
+    size: u64,
+    /// How often a macro over the value goes round, and the size of what it gets each time.
+    items: u64,
+    item_size: u64,
+}
+
+impl Cost {
+    /// Of a value whose shape is not known.
+    fn opaque(size: u64) -> Self {
+        Self { steps: 1, size, items: size, item_size: size }
+    }
+
+    fn of_list(items: u64) -> Self {
+        Self { item_size: 1, ..Self::opaque(items) }
+    }
+}
+
+/// A macro, such as `exists`, around the expression at hand.
+struct Loop<'a> {
+    variables: [&'a str; 2],
+    accumulator: &'a str,
+    item_size: u64,
+}
+
+/// Checks every name and the depth.
+fn check<'a>(expression: &'a IdedExpr, loops: &mut Vec<Loop<'a>>, depth: usize) -> Result<Cost, String> {
+    if depth > MAX_DEPTH {
+        return Err(too_deep());
+    }
+    let children: Vec<&IdedExpr> = match &expression.expr {
+        Expr::Ident(name) => {
+            return match loops.iter().rfind(|it| it.variables.contains(&name.as_str())) {
+                Some(enclosing) => Ok(Cost::opaque(enclosing.item_size)),
+                None if loops.iter().any(|it| it.accumulator == name) => Ok(Cost::opaque(1)),
+                None if name == "fault" => Ok(Cost::opaque(FAULT_FIELDS.len() as u64 + EVIDENCE_LINES)),
+                None if name == "node" => Ok(Cost::opaque(LABELS)),
+                None => Err(format!("{name} is not defined; use fault and node")),
+            };
+        }
+        Expr::Select(select) => {
+            let is_local = |name: &str| loops.iter().any(|it| it.variables.contains(&name));
+            let fields: Option<(_, &[&str])> = match &select.operand.expr {
+                Expr::Ident(name) if is_local(name) => None,
+                Expr::Ident(name) if name == "fault" => Some((name, &FAULT_FIELDS)),
+                Expr::Ident(name) if name == "node" => Some((name, &NODE_FIELDS)),
+                _ => None,
+            };
+            match (fields, select.field.as_str()) {
+                (None, _) => vec![&select.operand],
+                (Some((name, fields)), field) if !fields.contains(&field) => {
+                    return Err(format!("{name} has no field {field}; it has {}", fields.join(", ")));
+                }
+                (_, "labels") => return Ok(Cost::of_list(LABELS)),
+                (_, "evidence") => return Ok(Cost::of_list(EVIDENCE_LINES)),
+                _ => Vec::new(),
+            }
+        }
+        Expr::Call(call) => call.target.as_deref().into_iter().chain(&call.args).collect(),
+        Expr::List(list) => list.elements.iter().collect(),
+        Expr::Map(map) => {
+            let pairs = map.entries.iter().filter_map(|entry| match &entry.expr {
+                EntryExpr::MapEntry(pair) => Some([&pair.key, &pair.value]),
+                EntryExpr::StructField(_) => None,
+            });
+            pairs.flatten().collect()
+        }
+        Expr::Comprehension(each) => {
+            let range = check(&each.iter_range, loops, depth + 1)?;
+            if loops.len() == MAX_NESTED_LOOPS {
+                return Err(format!("nests macros more than {MAX_NESTED_LOOPS} deep"));
+            }
+            let variables = [&each.iter_var, each.iter_var2.as_deref().unwrap_or_default()];
+            loops.push(Loop { variables, accumulator: &each.accu_var, item_size: range.item_size });
+            let step = check(&each.loop_step, loops, depth + 1)?;
+            loops.pop();
+            let steps = range.items.saturating_mul(step.steps).saturating_add(range.steps);
+            let size = range.items.saturating_mul(step.size);
+            return Ok(Cost { steps, size, items: range.items, item_size: step.size });
+        }
+        Expr::Struct(_) => return Err("builds a message, which CEL cannot do here".into()),
+        Expr::Literal(_) | Expr::Unspecified => Vec::new(),
+    };
+    let costs = children.into_iter().map(|child| check(child, loops, depth + 1)).collect::<Result<Vec<_>, _>>()?;
+    let sum = |part: fn(&Cost) -> u64| costs.iter().map(part).fold(0, u64::saturating_add);
+    let (steps, size) = (sum(|it| it.steps).saturating_add(1), sum(|it| it.size).max(1));
+    let largest = costs.iter().map(|it| it.size).fold(1, u64::max);
+    // An index takes one item out; every other operation may go through all of its operands.
+    let whole = Cost { steps: steps.saturating_add(size), ..Cost::opaque(size) };
+    Ok(match (&expression.expr, costs.first()) {
+        (Expr::List(_), _) => Cost { items: costs.len() as u64, item_size: largest, ..whole },
+        (Expr::Call(call), Some(list)) if call.func_name == INDEX => Cost { steps, ..Cost::opaque(list.item_size) },
+        (Expr::Call(call), _) if call.func_name == "matches" => {
+            Cost { steps: whole.steps.saturating_add(REGEX_STEPS), ..whole }
+        }
+        _ => whole,
+    })
+}
+
+fn sample(fatal: bool) -> Fault {
+    let finding = Finding {
+        kind: FaultKind::Xid,
+        code: Some(79),
+        reason: "Sample".into(),
+        pci: Some("0000:3b:00".into()),
+        device: None,
+        fatal,
+        action: Action::Reboot,
+        clears: ClearRule::Reboot,
+        description: "a sample".into(),
+        evidence: vec!["a sample".into()],
+    };
+    let time = Timestamp::UNIX_EPOCH;
+    Fault {
+        sequence: 1,
+        boot_id: String::new(),
+        source: String::new(),
+        finding,
+        count: 1,
+        first_seen: time,
+        last_seen: time,
+        occurrences: Vec::new(),
+        cleared_at: None,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn expressions_see_the_fault_and_the_node() {
+        let labels = BTreeMap::from([("rack".to_string(), "r1".to_string())]);
+        for (source, expected) in [
+            ("fault.fatal", true),
+            ("fault.kind == 'xid' && fault.code in [48, 79]", true),
+            ("fault.code > 100", false),
+            ("fault.fatal && fault['co' + 'de'] == 79 && [fault].all(it, it.count == 1)", true),
+            ("fault.device == '' && fault.pci.startsWith('0000:3b')", true),
+            ("fault.evidence.exists(line, line.matches('^a s'))", true),
+            ("node.name == 'gpu-1' && node.labels['rack'] == 'r1'", true),
+            ("'zone' in node.labels && node.labels.zone == 'a'", false),
+        ] {
+            let result = Expression::compile(source).unwrap().matches(&sample(true), "gpu-1", &labels);
+            assert_eq!(result, Ok(expected), "{source}");
+        }
+    }
+
+    #[test]
+    fn large_but_reasonable_expressions_are_accepted() {
+        for source in [
+            &format!("{:<2048}", "true"),
+            &format!("{:?}.exists(code, code == fault.code)", [79; 300]),
+            &format!("{:?}.exists(word, fault.evidence.exists(line, line.matches(word)))", ["sample"; 50]),
+            "node.labels.filter(key, key.matches('^a/')).all(key, node.labels[key] != '' && size(key) > 1)",
+            "node.labels.all(key, fault.evidence.all(line, !line.contains(node.labels[key])))",
+        ] {
+            let result = Expression::compile(source).and_then(|it| it.matches(&sample(true), "n", &BTreeMap::new()));
+            assert_eq!(result, Ok(true), "{source}");
+        }
+    }
+
+    #[test]
+    fn no_chain_within_the_length_overflows_the_stack() {
+        let refuse_each = || {
+            for (start, link) in [
+                ("fault", ".a"),
+                ("fault", "[0]"),
+                ("fault", ".a()"),
+                ("1", "?1:1"),
+                ("1", "<1"),
+                ("", "("),
+                ("", "(')'+"),
+            ] {
+                let found = Expression::compile(&format!("{start}{}", link.repeat(2040 / link.len()))).unwrap_err();
+                assert!(found.contains("more than 32 deep"), "{link}: {found}");
+            }
+        };
+        // As large as a main thread's, which is where policies are read.
+        std::thread::Builder::new().stack_size(8 << 20).spawn(refuse_each).unwrap().join().unwrap();
+    }
+
+    #[test]
+    fn a_missing_label_is_an_error_of_that_node_only() {
+        let expression = Expression::compile("node.labels['rack'] == 'r1'").unwrap();
+        assert!(expression.matches(&sample(true), "n", &BTreeMap::new()).unwrap_err().contains("rack"));
+    }
+
+    #[test]
+    fn mistakes_are_found_when_the_expression_is_read() {
+        let list = format!("{:?}", [1; 200]);
+        let (squared, doubling) =
+            (format!("{list}.all(a, {list}.all(b, a == b))"), ".map(a, a + a + a + a)".repeat(12));
+        let sum = |terms| format!("1{} > 0", "+1".repeat(terms));
+        for (source, problem) in [
+            ("fault.fatal &&", "column"),
+            ("", "column"),
+            ("false && fault.fatl", "no field fatl"),
+            ("event.fatal", "event is not defined"),
+            ("fault.code", "true or false"),
+            ("fault.kind.beginsWith('x')", "beginsWith"),
+            ("fault.code > 'a'", "overload"),
+            ("fault.kind.matches('(')", "matches"),
+            ("[1].all(a, [1].all(b, [1].all(c, true)))", "nests macros"),
+            (&format!("{:<2049}", "true"), "longer than 2048"),
+            (&squared, "more than 50000 steps"),
+            (&format!("['a']{doubling} == []"), "more than 50000 steps"),
+            (&format!("[[1]]{doubling} == []"), "more than 50000 steps"),
+            (&format!("[{list}][0].all(a, [{list}][0].all(b, a == b))"), "more than 50000 steps"),
+            (&sum(50), "more than 32 deep"),
+        ] {
+            let found = Expression::compile(source).unwrap_err();
+            assert!(found.contains(problem), "{source}: {found}");
+        }
+    }
+}

@@ -1,0 +1,121 @@
+//! A HealthPolicy, checked and compiled.
+
+mod check;
+mod expression;
+mod presets;
+pub(crate) mod window;
+
+use std::{fmt, sync::LazyLock};
+
+pub(crate) use check::rule_problems;
+use expression::Expression;
+use sickbay_api::{
+    Amount, Fault,
+    policy::{Drain, HealthPolicySpec, IsolationMode, Limits, RuleSet, Step, Test},
+};
+use window::Window;
+
+use crate::objects::labels::LabelMap;
+
+/// A policy with no problem in it. Only these are acted on.
+#[derive(Debug)]
+pub struct Policy {
+    pub name: String,
+    pub spec: HealthPolicySpec,
+    /// One for each rule set, in order.
+    expressions: Vec<Option<Expression>>,
+    pub(crate) windows: Vec<Window>,
+}
+
+/// What is wrong with a policy; each entry starts with the field's path.
+pub type Problems = Vec<String>;
+
+/// A rule set's expression could not be evaluated on a fault.
+#[derive(Clone, Debug)]
+pub struct MatchError {
+    pub rule_set: String,
+    pub cause: String,
+}
+
+impl fmt::Display for MatchError {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(out, "rule set {}: {}", self.rule_set, self.cause)
+    }
+}
+
+/// For maintenance on a node that no policy selects.
+pub static UNSELECTED: LazyLock<Policy> = LazyLock::new(|| {
+    let any = Amount::Count(u32::MAX);
+    let limits = Limits { max_quarantined: any, max_disrupted: any, ..Limits::default() };
+    let mut spec = HealthPolicySpec { limits, isolation: IsolationMode::Auto, ..HealthPolicySpec::default() };
+    spec.validation.retain_taints = true;
+    let expressions = spec.rule_sets.iter().map(|rules| Expression::compile(rules.expression.as_ref()?).ok()).collect();
+    Policy { name: String::new(), spec, expressions, windows: Vec::new() }
+});
+
+impl Policy {
+    pub fn compile(name: &str, spec: &HealthPolicySpec) -> Result<Self, Problems> {
+        let mut spec = spec.clone();
+        spec.validation.tests.iter_mut().for_each(presets::expand);
+        let mut problems = check::problems(&spec);
+        let mut expressions = Vec::new();
+        for (index, rules) in spec.rule_sets.iter().enumerate() {
+            match rules.expression.as_deref().map(Expression::compile).transpose() {
+                Ok(expression) => expressions.push(expression),
+                Err(problem) => problems.push(format!("spec.ruleSets[{index}].match: {problem}")),
+            }
+        }
+        let mut windows = Vec::new();
+        for (index, window) in spec.limits.windows.iter().enumerate() {
+            match Window::compile(window) {
+                Ok(window) => windows.push(window),
+                Err(problem) => problems.push(format!("spec.limits.windows[{index}].{problem}")),
+            }
+        }
+        if !problems.is_empty() {
+            return Err(problems);
+        }
+        Ok(Self { name: name.into(), spec, expressions, windows })
+    }
+
+    /// The first rule set that matches. `error` takes the first failure to evaluate, unless it holds one already.
+    pub fn first_match(
+        &self,
+        fault: &Fault,
+        node: &str,
+        labels: &impl LabelMap,
+        error: &mut Option<MatchError>,
+    ) -> Option<&RuleSet> {
+        for (rules, expression) in self.spec.rule_sets.iter().zip(&self.expressions) {
+            match expression.as_ref().map(|expression| expression.matches(fault, node, labels)) {
+                Some(Ok(true)) => return Some(rules),
+                Some(Err(cause)) => {
+                    error.get_or_insert(MatchError { rule_set: rules.name.clone(), cause });
+                }
+                Some(Ok(false)) | None => {}
+            }
+        }
+        None
+    }
+
+    pub fn rule_set(&self, name: &str) -> Option<&RuleSet> {
+        self.spec.rule_sets.iter().find(|rules| rules.name == name)
+    }
+
+    pub fn drain(&self, rule_set: &str) -> &Drain {
+        self.rule_set(rule_set).and_then(|rules| rules.drain.as_ref()).unwrap_or(&self.spec.drain)
+    }
+
+    pub fn steps(&self, rule_set: &str) -> &[Step] {
+        let own = self.rule_set(rule_set).and_then(|rules| rules.repair.as_ref());
+        own.map_or(&self.spec.repair.steps, |ladder| &ladder.steps)
+    }
+
+    pub fn calls_for(&self, rule_set: &str, test: &Test) -> bool {
+        self.rule_set(rule_set).and_then(|rules| rules.tests.as_ref()).is_none_or(|names| names.contains(&test.name))
+    }
+
+    pub fn test(&self, name: &str) -> Option<&Test> {
+        self.spec.validation.tests.iter().find(|test| test.name == name)
+    }
+}

@@ -1,0 +1,194 @@
+//! One attempt at one repair step, from dispatch to a result. Each [`Backend`] has a file.
+
+pub mod ladder;
+mod lease;
+mod object;
+mod order;
+mod redfish;
+pub mod remediation;
+
+use std::ops::ControlFlow::Continue;
+
+use kube::ResourceExt;
+use sickbay_api::{
+    Period,
+    order::OrderAction,
+    policy::{Drain, RepairAction, Step},
+    quarantine::{Attempt, AttemptResult},
+};
+
+use crate::{
+    drain,
+    effect::{Call, Flow},
+    fleet::{Target, World},
+    reason::{Reason, Why},
+};
+
+/// A live agent takes an order within milliseconds.
+const ACCEPT_WITHIN: Period = Period::minutes(2);
+
+/// Who carries out a step.
+enum Backend {
+    /// The node's agent.
+    Order(OrderAction),
+    /// The node's BMC.
+    Redfish,
+    /// Another project's remediator.
+    Remediation,
+    /// An attempt that a later release began.
+    Unknown,
+}
+
+impl Backend {
+    fn of(action: RepairAction) -> Self {
+        match action {
+            RepairAction::ResetGpu => Self::Order(OrderAction::ResetGpu),
+            RepairAction::Reboot => Self::Order(OrderAction::Reboot),
+            RepairAction::PowerCycle => Self::Redfish,
+            RepairAction::External => Self::Remediation,
+            RepairAction::Unknown => Self::Unknown,
+        }
+    }
+}
+
+/// Where an attempt stands.
+pub enum Course {
+    UnderWay,
+    /// This call starts it, and must never be made twice. So it is made only once the attempt is stored as dispatched.
+    /// If the controller crashes in between, the call is not made at all, and the attempt times out.
+    Dispatch(Call),
+    /// Called off before it started, as if it had never been.
+    Withdrawn,
+    Ended(AttemptResult, String),
+}
+
+/// The step that an attempt is for, while the session would still start it.
+#[derive(Clone, Copy)]
+pub struct Wanted<'s> {
+    pub step: &'s Step,
+    pub drain: &'s Drain,
+}
+
+/// An attempt, with all that a back end needs to follow it.
+pub struct Repair<'s, 'a> {
+    pub target: Target<'a>,
+    pub attempt: &'s mut Attempt,
+    /// Without it, the attempt is called off if it still can be.
+    pub wanted: Option<Wanted<'s>>,
+    /// The session's attempts that have ended.
+    pub earlier: &'s [Attempt],
+    /// The labels of the GPU's clients that the session has paused.
+    pub paused_clients: &'s [String],
+    /// Whether what the session was opened for still shows.
+    pub trigger_stands: bool,
+    /// Takes what the attempt waits for.
+    pub why: &'s mut Why,
+}
+
+/// A new attempt at `step`, which is at `index` in the ladder.
+pub fn begin(target: Target, index: usize, step: &Step, gpus: Vec<String>) -> Attempt {
+    let now = target.world.now;
+    // The ID must never come twice. A time could, when the next leader's clock is behind, but a version cannot.
+    let version = target.session.resource_version().unwrap_or_default();
+    Attempt {
+        id: format!("{}-{version}", target.name()),
+        step: index,
+        action: step.action,
+        boot_id: target.report().map(|report| report.boot_id.clone()).unwrap_or_default(),
+        started_at: now,
+        deadline: step.timeout.after(now),
+        gpus,
+        dispatched_at: None,
+        remediation: None,
+        result: None,
+        message: String::new(),
+    }
+}
+
+/// Ends an attempt that is no longer followed. If it was sent, it counts against the cap all the same.
+pub fn abandoned(attempt: Attempt) -> Attempt {
+    let result = if attempt.dispatched_at.is_some() { AttemptResult::Abandoned } else { AttemptResult::NotStarted };
+    Attempt { result: Some(result), ..attempt }
+}
+
+/// Whether one of the attempts is resetting a GPU. A reset that the agent has taken goes on after its timeout.
+pub fn is_resetting<'s>(target: Target, attempts: impl Iterator<Item = &'s Attempt>) -> bool {
+    let is_running = |attempt: &Attempt| target.running_order().is_some_and(|order| order.id == attempt.id);
+    let mut resets = attempts.filter(|attempt| attempt.action == RepairAction::ResetGpu);
+    resets.any(|attempt| attempt.result.is_none() || is_running(attempt))
+}
+
+fn has_run_out(world: &World, attempt: &Attempt) -> bool {
+    let allowance = attempt.deadline.duration_since(attempt.started_at).as_secs().try_into().unwrap_or(0);
+    world.ran_out(attempt.deadline, Period::seconds(allowance))
+}
+
+fn rebooted() -> Course {
+    Course::Ended(AttemptResult::Succeeded, "the node has rebooted".into())
+}
+
+impl Repair<'_, '_> {
+    /// Moves the attempt on.
+    pub fn follow(mut self) -> Flow<Course> {
+        match Backend::of(self.attempt.action) {
+            Backend::Order(action) => order::follow(&mut self, action),
+            Backend::Redfish => redfish::follow(&mut self),
+            Backend::Remediation => remediation::follow(&mut self),
+            Backend::Unknown if self.has_rebooted() => Continue(rebooted()),
+            Backend::Unknown => Continue(self.await_report("a repair that this controller does not know is under way")),
+        }
+    }
+
+    fn has_run_out(&self) -> bool {
+        has_run_out(self.target.world, self.attempt)
+    }
+
+    fn has_rebooted(&self) -> bool {
+        self.target.has_rebooted_since(&self.attempt.boot_id)
+    }
+
+    fn delayed(&mut self, reason: Reason, message: impl AsRef<str>) -> Course {
+        *self.why = reason.because(message);
+        Course::UnderWay
+    }
+
+    /// For an attempt whose time ran out while it still waited to start.
+    fn not_started(&self) -> Course {
+        Course::Ended(AttemptResult::NotStarted, format!("{} did not start: {}", self.attempt.action, self.why.message))
+    }
+
+    /// Waits for the agent to show that the repair has worked. `state` says what has been done so far.
+    fn await_report(&mut self, state: &str) -> Course {
+        let Attempt { action, deadline, .. } = *self.attempt;
+        if self.has_run_out() {
+            let message = format!("{action} did not finish by {deadline:.0}, although {state}");
+            return Course::Ended(AttemptResult::TimedOut, message);
+        }
+        self.delayed(Reason::Repairing(action), format!("{state}; waiting for the agent to report back"))
+    }
+
+    /// The last look before anything disruptive is sent. `None` means that it may go.
+    fn obstacle(&mut self, wanted: Wanted) -> Flow<Option<Course>> {
+        let is_ours = |id: &String| *id == self.attempt.id || self.earlier.iter().any(|attempt| attempt.id == *id);
+        if let Some(order) = self.target.running_order().filter(|order| !is_ours(&order.id))
+            && !self.target.world.reached(ACCEPT_WITHIN.after(self.attempt.started_at))
+        {
+            let message = format!("the earlier order {} may still reboot the node", order.id);
+            return Continue(Some(self.delayed(Reason::EarlierOrder, message)));
+        }
+        Continue(match drain::is_drained(self.target, wanted.drain, self.why)? {
+            Some(true) => None,
+            Some(false) => Some(Course::Withdrawn),
+            None => Some(Course::UnderWay),
+        })
+    }
+
+    fn mark_dispatched(&mut self) {
+        self.attempt.dispatched_at.get_or_insert(self.target.world.now);
+    }
+
+    fn dispatch(&mut self, call: Call) -> Course {
+        self.mark_dispatched();
+        Course::Dispatch(call)
+    }
+}

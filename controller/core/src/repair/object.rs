@@ -1,0 +1,41 @@
+//! Reading and writing other projects' objects, whose kinds are known only at run time.
+
+use std::ops::ControlFlow::Continue;
+
+use serde_json::Value;
+use sickbay_api::policy::ObjectName;
+
+use crate::{
+    effect::{Call, DONE, Flow, Reply},
+    fleet::World,
+};
+
+/// The object, if there is one; or the API server's refusal.
+pub type Found<'a> = Result<Option<&'a Value>, String>;
+
+pub fn call<'a>(world: &World<'a>, call: Call) -> Flow<Found<'a>> {
+    Continue(match world.ask(call)? {
+        Ok(Reply::Object(object)) => Ok(object.as_ref()),
+        Ok(_) => Ok(None),
+        Err(error) => Err(error.clone()),
+    })
+}
+
+pub fn get<'a>(world: &World<'a>, name: &ObjectName) -> Flow<Found<'a>> {
+    let found = call(world, Call::Get(name.clone()))?;
+    Continue(found.map_err(|error| format!("cannot read {}: {error}", describe(name))))
+}
+
+/// A finalizer may keep the object for a while, so callers read it again to see whether it has gone.
+pub fn delete(world: &World, name: &ObjectName, object: &Value) -> Flow {
+    if object["metadata"].get("deletionTimestamp").is_none() {
+        let uid = object["metadata"]["uid"].as_str().unwrap_or_default().into();
+        let _ = call(world, Call::Delete { object: name.clone(), uid })?;
+    }
+    DONE
+}
+
+pub fn describe(name: &ObjectName) -> String {
+    let namespace = name.namespace.as_ref().map(|namespace| format!("{namespace}/")).unwrap_or_default();
+    format!("{} {namespace}{}", name.kind, name.name)
+}

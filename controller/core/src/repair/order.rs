@@ -1,0 +1,106 @@
+//! Repairs that the node's agent carries out: a reboot, and a GPU reset.
+
+use std::ops::ControlFlow::Continue;
+
+use sickbay_api::{
+    Period,
+    order::{Order, OrderAction, OrderProgress, OrderState},
+    quarantine::AttemptResult,
+    text::some_of,
+};
+
+use super::{ACCEPT_WITHIN, Course, Repair, Wanted, rebooted};
+use crate::{
+    drain,
+    effect::{Flow, write_health},
+    fleet::{late_writes, store::Cached},
+    reason::Reason,
+};
+
+const START_WITHIN: Period = Period::seconds(30);
+
+pub fn follow(repair: &mut Repair, action: OrderAction) -> Flow<Course> {
+    let target = repair.target;
+    let taken = target.report().and_then(|report| report.order.as_ref()).filter(|order| order.id == repair.attempt.id);
+    if let Some(order) = taken {
+        return Continue(follow_taken(repair, action, order));
+    }
+    if repair.has_rebooted() {
+        return Continue(rebooted());
+    }
+    if repair.attempt.dispatched_at.is_some() && target.report().is_none() {
+        return Continue(repair.await_report("the NodeHealth was deleted after the order was sent"));
+    }
+    let is_ignored = |sent_at| target.world.ran_out(ACCEPT_WITHIN.after(sent_at), ACCEPT_WITHIN);
+    let is_late = repair.has_run_out() || repair.attempt.dispatched_at.is_some_and(is_ignored);
+    let course = match repair.wanted {
+        None => Course::Withdrawn,
+        Some(_) if is_late => repair.not_started(),
+        Some(_) if late_writes::was_withdrawn(target.health, repair.attempt) => Course::Withdrawn,
+        Some(wanted) => send(repair, action, wanted)?,
+    };
+    if !matches!(course, Course::UnderWay) {
+        late_writes::withdraw_order(target.health, repair.attempt)?;
+    }
+    Continue(course)
+}
+
+fn follow_taken(repair: &mut Repair, action: OrderAction, order: &OrderProgress) -> Course {
+    let is_reset = action == OrderAction::ResetGpu;
+    match order.state {
+        _ if !is_reset && repair.has_rebooted() => rebooted(),
+        OrderState::Failed => Course::Ended(AttemptResult::Failed, format!("{action} failed: {}", order.message)),
+        OrderState::Completed if is_reset => {
+            Course::Ended(AttemptResult::Succeeded, format!("reset {}", repair.attempt.gpus.join(", ")))
+        }
+        // A reset can crash the kernel. The GPU may be well after the reboot, but not because the reset worked.
+        _ if repair.has_rebooted() => {
+            Course::Ended(AttemptResult::Failed, format!("{action} failed: the node rebooted before it had finished"))
+        }
+        _ => repair.await_report(&format!("the agent has taken the {action} order")),
+    }
+}
+
+fn send(repair: &mut Repair, action: OrderAction, wanted: Wanted) -> Flow<Course> {
+    let target = repair.target;
+    if target.health.spec.order.as_ref().is_some_and(|order| order.id == repair.attempt.id) {
+        return Continue(Course::UnderWay);
+    }
+    if action == OrderAction::ResetGpu
+        && let Some(course) = await_clients(repair, wanted)
+    {
+        return Continue(course);
+    }
+    if let Some(course) = repair.obstacle(wanted)? {
+        return Continue(course);
+    }
+    repair.mark_dispatched();
+    let course = repair.delayed(Reason::Repairing(repair.attempt.action), "waiting for the agent to take the order");
+    let order = Order {
+        id: repair.attempt.id.clone(),
+        action,
+        gpus: repair.attempt.gpus.clone(),
+        reason: target.cause(),
+        boot_id: repair.attempt.boot_id.clone(),
+        start_within: START_WITHIN,
+    };
+    write_health(target.health, |spec| spec.order = Some(order))?;
+    Continue(course)
+}
+
+/// A reset fails while a process holds the GPU open. The session has paused the DaemonSets that do, and this waits for
+/// their pods to go.
+fn await_clients(repair: &mut Repair, wanted: Wanted) -> Option<Course> {
+    let (world, node) = (repair.target.world, repair.target.node);
+    let Some(pods) = world.fleet.watched_pods(node.name()) else { return Some(Course::UnderWay) };
+    let clients: Vec<_> = pods
+        .all()
+        .filter(|pod| repair.paused_clients.iter().any(|label| pod.spec.node_selector.contains_key(label)))
+        .filter(|pod| !pod.is_finished() && !drain::is_stuck(world, pod, wanted.drain))
+        .map(|pod| pod.key())
+        .collect();
+    if clients.is_empty() {
+        return None;
+    }
+    Some(repair.delayed(Reason::PausingClients, format!("waiting for {} to let go of the GPU", some_of(&clients, 3))))
+}

@@ -1,0 +1,153 @@
+//! What a person can do about a session, as commands.
+
+use kube::ResourceExt;
+use serde::Serialize;
+use sickbay_api::{
+    Quarantine,
+    quarantine::{BlockingPod, Phase},
+};
+
+use crate::reason::Reason;
+
+#[derive(Debug, Serialize)]
+pub struct Advice {
+    pub command: String,
+    pub why: &'static str,
+    #[serde(skip)]
+    pub edits_policy: bool,
+}
+
+/// A command, in which each name in braces stands for one argument, and what it is good for.
+type Pattern = (&'static str, &'static str);
+
+const EDIT_POLICY: &str = "kubectl edit healthpolicy {policy}";
+const TEST: Pattern = ("sickbay release {node} --wait", "once it is fixed: test it, then release it");
+const TEST_AGAIN: Pattern = ("sickbay release {node} --wait", "then validate again");
+const RETRY: Pattern = ("sickbay retry {node} --wait", "start the repair over");
+const NOW: Pattern = ("sickbay release {node} --now", "release it untested");
+const FORCE: Pattern = ("sickbay release {node} --force", "release it although it may yet reboot under its workloads");
+const PODS: Pattern = ("kubectl get pods -A --field-selector spec.nodeName={node}", "see what still runs there");
+const BUDGETS: Pattern =
+    ("kubectl -n {namespace} get pdb", "give the budget room: add a replica, or get a pending one running");
+const DELETE: Pattern = ("kubectl -n {namespace} delete pod {pod}", "or, if its owner agrees, pass over the budget");
+const DRAIN_AGAIN: Pattern = ("sickbay retry {node} --wait", "then drain again");
+const BUNDLE: Pattern = ("sickbay bundle {node}", "gather the evidence for a hardware return");
+const DRAIN: Pattern =
+    ("kubectl drain {node} --ignore-daemonsets", "Sickbay has not drained it: empty it before any work");
+const DOCTOR: Pattern = ("sickbay doctor", "see what to fix");
+const STATUS: Pattern = ("sickbay status", "see which nodes use up the limit");
+const DRIVER_POD: Pattern =
+    ("kubectl get pods -A --field-selector spec.nodeName={node}", "see whether the driver's pod is stuck");
+
+/// The likeliest first. Empty while Sickbay is at work and nothing stands in its way.
+pub fn advise(session: &Quarantine) -> Vec<Advice> {
+    if !session.is_open() {
+        return Vec::new();
+    }
+    let reason = Reason::of(session);
+    let is_drained = session.status.as_ref().is_some_and(|status| status.progress.drained);
+    let patterns = patterns(&reason, session.phase() == Phase::Held, is_drained);
+    let (mut pod, mut label) = (BlockingPod::default(), String::new());
+    match reason {
+        Reason::EvictionBlocked(Some(blocking)) | Reason::DrainTimedOut(Some(blocking)) => pod = blocking,
+        Reason::DriverUpgrade(Some(restored)) => label = restored,
+        _ => {}
+    }
+    let fill = |part: &str| match part {
+        "{node}" => word(&session.spec.node_name),
+        "{policy}" => word(session.policy()),
+        "{session}" => word(&session.name_any()),
+        "{namespace}" => word(&pod.namespace),
+        "{pod}" => word(&pod.name),
+        "{label}" => word(&label),
+        "spec.nodeName={node}" => format!("spec.nodeName={}", word(&session.spec.node_name)),
+        _ => part.into(),
+    };
+    let command = |pattern: &str| pattern.split(' ').map(fill).collect::<Vec<_>>().join(" ");
+    patterns
+        .iter()
+        .map(|(pattern, why)| Advice { command: command(pattern), why, edits_policy: *pattern == EDIT_POLICY })
+        .collect()
+}
+
+/// Whether there is ever anything for a person to do about this reason. The runbook covers each such reason.
+pub fn has_advice(reason: &Reason) -> bool {
+    !patterns(reason, true, true).is_empty()
+}
+
+/// Every reason is named, so that a new one cannot be added without a thought for the person who meets it.
+#[rustfmt::skip]
+fn patterns(reason: &Reason, is_held: bool, is_drained: bool) -> &'static [Pattern] {
+    use Reason::*;
+    let when_held = |patterns: &'static [Pattern]| if is_held { patterns } else { &[] };
+    match reason {
+        Maintenance => &[("sickbay release {node} --wait", "when the work is done: test it, then release it")],
+        AwaitingApproval(_) => &[("sickbay approve {node} --wait", "let the step go ahead")],
+        Paused => &[("sickbay resume", "end the pause")],
+        Silenced | SilenceUnreadable => &[("sickbay silence {node} --end", "end the silence early")],
+        Observing => &[
+            ("sickbay quarantine {node}", "take it out of service yourself"),
+            (EDIT_POLICY, "set mode to Isolate or Repair"),
+            ("sickbay release {node} --now", "dismiss the fault"),
+        ],
+        QuarantineLimit | DisruptionLimit => &[STATUS, (EDIT_POLICY, "raise the limit")],
+        Storm => &[("sickbay status", "see what the nodes have in common")],
+        OutsideWindow => &[(EDIT_POLICY, "change limits.windows")],
+        OptedOut => &[("kubectl label node {node} sickbay.dev/exclude-", "let Sickbay act on it")],
+        AnotherSessionActs => &[("kubectl delete quarantine {session}", "cancel this session")],
+        DaemonSetShutOut(_) => &[("sickbay doctor", "see how to do without the taint, or the tolerations to set")],
+        NotPickedUp | PolicyInvalid | PolicyMissing | AgentMissing => &[DOCTOR],
+        RepairNotEnabled => &[TEST, (EDIT_POLICY, "set mode to Repair"), NOW],
+        EvictionBlocked(Some(_)) => &[BUDGETS, DELETE, PODS],
+        EvictionBlocked(None) => &[PODS],
+        DrainTimedOut(Some(_)) => &[BUDGETS, DELETE, DRAIN_AGAIN, NOW],
+        DrainTimedOut(None) => &[PODS, DRAIN_AGAIN, NOW],
+        OrderMayStillRun | RepairUnderWay => &[FORCE],
+
+        DriverUpgrade(None) => when_held(&[DRIVER_POD, NOW]),
+        DriverUpgrade(Some(_)) => when_held(&[
+            DRIVER_POD,
+            ("kubectl label node {node} --overwrite {label}", "if it is not, restore each label that was left paused"),
+            TEST,
+        ]),
+        ControlPlaneBusy => when_held(&[("kubectl get nodes", "bring the other control-plane node back first")]),
+        ControllerNodeLast => when_held(&[("sickbay status", "see which sessions go first")]),
+        NodeBeingDeleted => when_held(&[("kubectl describe node {node}", "see what holds up its deletion"), NOW]),
+        RemediationRemains => when_held(&[
+            ("kubectl get quarantine {session} -o yaml", "status.repairs names the object; look at its remediator"),
+            FORCE,
+        ]),
+        NeedsPart | NeedsInspection | TooManyRepairs if is_drained => when_held(&[BUNDLE, TEST, RETRY]),
+        NeedsPart | NeedsInspection | TooManyRepairs => when_held(&[BUNDLE, DRAIN, TEST, RETRY]),
+        AgentSilent | SourceStarting | SourceLost | ValidationNotRun | ValidationDeleted | EvaluationError => {
+            when_held(&[DOCTOR, TEST_AGAIN])
+        }
+        NoSuitableStep | RepairEnded(..) | FaultPresent | NodeNotReady | ConditionPresent | DeviceMissing | TestFailed
+        | BatchFailed | NewFault | NodeRebooted | Unrecognised(_) => when_held(&[TEST, RETRY, NOW]),
+
+        // A session passes through these by itself, or they are only ever a ValidationRequest's.
+        Isolating | ValidationRequested | RetryRequested | Approved | PolicyReplaced | Withdrawn | Repaired | Evicting
+        | PodsFinishing | PodsUnknown | Repairing(_) | PausingClients | EarlierOrder | TemplateUnreadable
+        | RemediationExists | RemediationUnreadable | RemediationUnconfirmed | NodeLeaseTaken | StoppingRemediator
+        | NodeBeingReplaced | HandedOver | Checking | Queued | Settling | ReadinessRuleNotMet | GPUsNotAllocatable
+        | TooFewNodes | Starting | Testing | Retrying | AwaitingReport | Passed | TestCouldNotRun | NodeReplaced
+        | StatusEdited | UnknownTest | Abandoned | Validated | TriggerGone | ReleaseRequested | Cancelled
+        | PolicyChanged | NodeNotFound | NodeDeleted => &[],
+    }
+}
+
+/// One argument, whatever it holds, since people paste these commands.
+fn word(text: &str) -> String {
+    let is_plain = !text.is_empty() && text.chars().all(|it| it.is_ascii_alphanumeric() || ".-_/=".contains(it));
+    if is_plain { text.into() } else { format!("'{}'", text.replace('\'', r"'\''")) }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_name_stays_one_argument() {
+        let name = "a'; echo $(id) \"`b`";
+        let shell = std::process::Command::new("sh").arg("-c").arg(format!("printf %s {}", super::word(name))).output();
+        assert_eq!(shell.unwrap().stdout, name.as_bytes());
+    }
+}

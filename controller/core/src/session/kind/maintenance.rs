@@ -1,0 +1,28 @@
+//! Maintenance: the node is drained for a person, or rebooted and tested for them.
+
+use sickbay_api::{
+    Taint,
+    policy::{RepairAction, Step},
+};
+
+use crate::session::plan::{Plan, Planner};
+
+pub fn taint() -> Taint {
+    Taint { value: "maintenance".into(), ..Taint::default() }
+}
+
+pub fn plan(planner: Planner, reboots: bool) -> Plan {
+    let last = &planner.progress.last;
+    if !reboots {
+        return Plan::Maintain;
+    }
+    if last.is_repaired() {
+        return planner.needs_person().unwrap_or(Plan::Validate);
+    }
+    if let Some(failure) = last.failure() {
+        return Plan::Hold(failure.clone());
+    }
+    let configured = planner.policy.spec.repair.steps.iter().find(|step| step.action == RepairAction::Reboot);
+    let step = configured.cloned().unwrap_or_else(|| Step::new(RepairAction::Reboot));
+    planner.repair(0, Step { needs_approval: false, ..step }, Vec::new())
+}

@@ -1,0 +1,196 @@
+//! One session. Each decision reads the Quarantine into a typed [`stage`], [`step`]s it, and stores what has changed.
+//!
+//! The session is always stored before any other effect that its step asks for. So the status records what is about to
+//! be done to the node, and a controller that crashes in between leaves nothing that its successor does not know of.
+
+mod case;
+mod choosing;
+mod draining;
+mod facts;
+mod gates;
+mod kind;
+mod opening;
+mod pending;
+mod plan;
+mod releasing;
+mod repairing;
+mod requests;
+mod stage;
+mod state;
+mod step;
+mod turn;
+mod validating;
+
+use std::{cmp::Reverse, ops::ControlFlow::Continue, sync::Arc};
+
+use facts::Facts;
+use jiff::Timestamp;
+pub use kind::drill::drill_step;
+use kube::ResourceExt;
+use serde_json::json;
+use sickbay_api::{
+    Period, Quarantine,
+    keys::RELEASE_FINALIZER,
+    quarantine::{Outcome, Phase},
+};
+use stage::{Blocker, Remains, Stage};
+use state::Session;
+
+use crate::{
+    effect::{DONE, Effect, Flow, Write, act},
+    fleet::{Fleet, Target, World},
+    objects::NodeView,
+    reason::{Reason, Why},
+    repair::{self, remediation},
+};
+
+/// A Quarantine may reach us a moment before its new node does.
+const NODE_GRACE: Period = Period::seconds(10);
+
+/// Whether the session is about this node, and not an earlier one of the same name.
+pub fn is_about(session: &Quarantine, node: &NodeView) -> bool {
+    state::node_uid(session).is_none_or(|uid| node.metadata.uid.as_ref() == Some(uid))
+}
+
+/// Whether the pods on the session's node should be watched.
+pub fn wants_pods(session: &Quarantine) -> bool {
+    matches!(session.phase(), Phase::Draining | Phase::Repairing)
+}
+
+/// The node's open sessions. The first is the one that acts: whichever has isolated the node, or else a person's, or
+/// else the oldest. Those left from an earlier node of the same name come last.
+pub fn in_acting_order<'a>(fleet: &'a Fleet, node: &str) -> Vec<&'a Arc<Quarantine>> {
+    let mut open: Vec<_> = fleet.sessions_on(node).filter(|session| session.is_open()).collect();
+    open.sort_by_cached_key(|session| {
+        let is_left_over = fleet.nodes.get(node).is_some_and(|node| !is_about(session, node));
+        let unseen = fleet.late_writes.unseen_session(&session.name_any());
+        let isolates = session.is_isolating() || unseen.is_some_and(|unseen| unseen.is_isolating());
+        (
+            is_left_over,
+            Reverse(isolates),
+            session.spec.origin.is_some(),
+            session.creation_timestamp(),
+            session.name_any(),
+        )
+    });
+    open
+}
+
+pub fn set_finalizer(session: &Arc<Quarantine>, wanted: bool) -> Flow {
+    let mut finalizers = session.finalizers().to_vec();
+    if finalizers.iter().any(|name| name == RELEASE_FINALIZER) == wanted {
+        return DONE;
+    }
+    finalizers.retain(|name| name != RELEASE_FINALIZER);
+    finalizers.extend(wanted.then(|| RELEASE_FINALIZER.into()));
+    act(Effect::Session(Write::Patch(session.clone(), json!({"metadata": {"finalizers": finalizers}}))))
+}
+
+/// For a node with no open session.
+pub fn open_if_wanted(world: &World, node: &NodeView) -> Flow {
+    opening::wanted(world, node).map_or(DONE, |session| act(Effect::Session(Write::Create(Arc::new(session)))))
+}
+
+/// What a new session for the node would say first. `None` if the node would get no session.
+pub fn preview(fleet: &Fleet, node: &str, now: Timestamp) -> Option<Why> {
+    let (world, node) = (&World::new(fleet, now), fleet.nodes.get(node)?);
+    let session = &Arc::new(opening::wanted(world, node)?);
+    let (mut session, facts) = load(Target { world, session, node, health: fleet.health_of(node)? });
+    let _ = step::step(&mut session, &facts);
+    Some(session.why)
+}
+
+fn load(target: Target) -> (Session, Facts) {
+    let mut session = Session::read(target.world, target.session, Some(target.node));
+    requests::record(target.world, target.session, &mut session.case);
+    step::replace_missing_policy(&mut session, target);
+    let facts = Facts::gather(target, &session.case);
+    (session, facts)
+}
+
+/// Takes the next step of the one session that acts on its node.
+pub fn act_on(target: Target) -> Flow {
+    let Target { world, session: object, .. } = target;
+    let is_release_demanded = requests::demands_release(world, object);
+    if object.phase() == Phase::Unknown && !is_release_demanded {
+        // A later release wrote this status. Guessing at its meaning could undo that release's work.
+        return DONE;
+    }
+    let (mut session, facts) = load(target);
+    if !is_release_demanded && !matches!(session.stage, Stage::Releasing(..)) {
+        set_finalizer(object, true)?;
+    }
+    let flow = step::step(&mut session, &facts);
+    if let Continue(Some(call)) = flow {
+        return act(Effect::Dispatch(session.to_object(world, object), call));
+    }
+    session.store(world, object)?;
+    flow?;
+    // This comes last, so that it never delays the session's own work.
+    session.stage.remains().isolated.map_or(DONE, |isolated| isolated.marks.recheck_guard(target))
+}
+
+/// For a session that waits its turn behind `acting`.
+pub fn stand_by(target: Target, acting: &Quarantine) -> Flow {
+    let Target { world, session: object, .. } = target;
+    let (mut session, facts) = load(target);
+    let Remains { isolated: None, wait, .. } = session.stage.remains() else { return DONE };
+    if requests::demands_release(world, object) {
+        close(&mut session, Outcome::Released, Reason::Cancelled.because("cancelled before it acted"), world.now);
+    } else {
+        let why =
+            Reason::AnotherSessionActs.because(format!("Quarantine {} acts on this node first", acting.name_any()));
+        let blocker = Blocker { why, patience: facts.patience() };
+        session.stage = Stage::Pending(wait.on(world, &session.why, &blocker));
+        session.why = blocker.why;
+    }
+    session.store(world, object)
+}
+
+/// For a session whose node has been deleted, or never existed.
+pub fn without_node(world: &World, object: &Quarantine) -> Flow {
+    let mut session = Session::read(world, object, None);
+    requests::record(world, object, &mut session.case);
+    let mut flow = DONE;
+    if state::node_uid(object).is_some() {
+        flow = wind_up(world, object, &mut session);
+    } else if world.reached(NODE_GRACE.after(object.creation_timestamp().map_or(world.now, |time| time.0))) {
+        let why = Reason::NodeNotFound.because(format!("there is no node named {}", object.spec.node_name));
+        close(&mut session, Outcome::NodeDeleted, why, world.now);
+    }
+    session.store(world, object)?;
+    flow
+}
+
+/// Closes the session of a deleted node, once its remediators have finished.
+fn wind_up(world: &World, object: &Quarantine, session: &mut Session) -> Flow {
+    let mut remains = session.stage.remains();
+    let mut open_attempt = remains.repairing.as_mut().map(|repairing| &mut repairing.attempt);
+    if let Some(attempt) = &open_attempt
+        && let Some(why) = remediation::replacement_under_way(world, attempt)?
+        && !requests::demands_release(world, object)
+    {
+        session.why = why;
+        return DONE;
+    }
+    let attempts = session.case.attempts.iter_mut().chain(open_attempt.take()).collect();
+    if let Some(why) = remediation::clean_up(world, object, attempts)? {
+        let blocker = Blocker { why, patience: remediation::CLEAN_UP };
+        remains.wait = remains.wait.on(world, &session.why, &blocker);
+        session.why = blocker.why;
+        if !remains.wait.shows_as_held() {
+            session.stage = Stage::NodeGone(remains);
+            return DONE;
+        }
+    }
+    if let Some(repairing) = remains.repairing {
+        session.case.record_attempt(repair::abandoned(repairing.attempt));
+    }
+    let why = Reason::NodeDeleted.because(format!("node {} was deleted", object.spec.node_name));
+    close(session, Outcome::NodeDeleted, why, world.now);
+    DONE
+}
+
+fn close(session: &mut Session, outcome: Outcome, why: Why, at: Timestamp) {
+    (session.stage, session.why) = (Stage::Closed { outcome, at }, why);
+}

@@ -1,0 +1,80 @@
+//! Pending: the node is still in service, and the session asks to isolate it.
+
+use sickbay_api::{policy::Mode, quarantine::Outcome};
+
+use super::{
+    case::Case,
+    facts::Facts,
+    gates::{self, Applicant},
+    kind::{Kind, fault},
+    plan::Plan,
+    stage::{Blocker, Grounds, Isolated, Next, Progress, Wait},
+};
+use crate::{
+    isolation::{Level, Marks, Method},
+    policy::Policy,
+    reason::{Reason, Why},
+    scope::Scope,
+};
+
+pub fn step(facts: &Facts, case: &Case, wait: Wait, why: &Why) -> Next {
+    let (world, node, is_automatic) = (facts.target.world, facts.target.node, facts.kind == Kind::Fault);
+    let wait_for = |blocker: Blocker| Next::Pending(wait.on(world, why, &blocker), blocker.why);
+    if is_automatic && world.fleet.policy_of(node.name()) != Some(&case.policy) {
+        // Nothing is acknowledged, so whichever policy selects the node next sees the fault too.
+        let message = format!("HealthPolicy {} no longer covers the node, which was never isolated", case.policy);
+        return Next::Close(Outcome::Released, Reason::PolicyChanged.because(message));
+    }
+    let policy = match &facts.policy {
+        Ok(policy) => policy,
+        Err(why) => return Next::Pending(Wait::Parked, why.clone()),
+    };
+    if is_automatic && facts.assessment.triggers().is_empty() {
+        return match &facts.assessment.error {
+            Some(error) => {
+                wait_for(Blocker { why: Reason::EvaluationError.because(error), patience: facts.patience() })
+            }
+            None => {
+                let why = Reason::TriggerGone.because("nothing matches any more; it was never isolated");
+                Next::Close(Outcome::Recovered, why)
+            }
+        };
+    }
+    if is_automatic && policy.spec.mode == Mode::Observe {
+        return observe(facts, policy, case);
+    }
+    if let Some(blocker) = gates::before_isolation(&Applicant { target: facts.target, policy, case, is_automatic }) {
+        return wait_for(blocker);
+    }
+    if world.fleet.late_writes.is_taking_over() {
+        return Next::Stay;
+    }
+    let mut marks = Marks::default();
+    marks.record(facts.target, &facts.needs(case, Level::Full, false));
+    let scope = Scope::whole(node, &policy.spec.validation.gpu_resource);
+    let isolated = Isolated { marks, scope, has_slot: false, notices: Vec::new(), progress: Progress::default() };
+    Next::Isolate(Box::new(isolated), Reason::Isolating.because(facts.target.cause()))
+}
+
+/// Says what mode Repair would do.
+fn observe<'a>(facts: &Facts<'a>, policy: &'a Policy, case: &Case) -> Next {
+    if !facts.trigger_stands(case) {
+        // Left open, the session would have a long-recovered node drained on the day that the mode changes.
+        return Next::Release(Grounds::TriggerGone);
+    }
+    let needs = facts.needs(case, Level::Full, false);
+    let isolate = match Method::choose(facts.target.world.fleet, policy, facts.target.node, &needs.taints) {
+        Method::Cordon => "hold the node by a guarded cordon".into(),
+        Method::Taint => {
+            let taints = needs.taints.iter().map(ToString::to_string).collect::<Vec<_>>().join(" and ");
+            format!("taint the node {taints}{}", if needs.cordon { " and cordon it" } else { "" })
+        }
+    };
+    let then = match fault::plan_repair(facts.planner(policy, case, &Progress::default())) {
+        Plan::Repair(repair) => format!("drain it, {} it and validate it", repair.step.action),
+        Plan::Validate | Plan::DrainAndValidate => "validate it".into(),
+        Plan::Hold(_) | Plan::Park(_) | Plan::Maintain => "hold it for a person".into(),
+    };
+    let message = format!("{}. In Repair mode Sickbay would {isolate}, then {then}", facts.target.cause());
+    Next::Pending(Wait::None, Reason::Observing.because(message))
+}

@@ -1,0 +1,118 @@
+//! What an isolated session should do next. It is worked out afresh each time, so it follows new faults and edits of the
+//! policy. Each kind of session has its own plan; this is what they share.
+
+use sickbay_api::{
+    Action, ClearRule, Fault,
+    policy::{Step, Test},
+    quarantine::TriedStep,
+};
+
+use super::{case::Case, stage::Progress};
+use crate::{
+    fleet::Target,
+    policy::Policy,
+    reason::{Reason, Why},
+    repair::ladder,
+    trigger::Assessment,
+    validation::needs_gpus,
+};
+
+#[derive(Debug)]
+pub enum Plan {
+    /// Drain, and then try this step.
+    Repair(Box<PlannedRepair>),
+    Validate,
+    DrainAndValidate,
+    /// Drain, and then leave the node to a person.
+    Maintain,
+    /// Stop until a person says how to go on.
+    Hold(Why),
+    /// Stop for as long as the cause lasts.
+    Park(Why),
+}
+
+#[derive(Debug)]
+pub struct PlannedRepair {
+    /// The step's place in the ladder.
+    pub index: usize,
+    pub step: Step,
+    pub remembered: TriedStep,
+    /// For a reset.
+    pub gpus: Vec<String>,
+}
+
+impl Plan {
+    pub fn step(&self) -> Option<&Step> {
+        if let Self::Repair(repair) = self { Some(&repair.step) } else { None }
+    }
+}
+
+#[derive(Clone, Copy)]
+pub struct Planner<'s, 'a> {
+    pub target: Target<'a>,
+    pub policy: &'a Policy,
+    pub assessment: &'s Assessment<'a>,
+    pub case: &'s Case,
+    pub progress: &'s Progress,
+}
+
+impl<'a> Planner<'_, 'a> {
+    /// The steps of the session's rule set.
+    pub fn ladder(&self) -> &'a [Step] {
+        self.policy.steps(&self.case.rule_set)
+    }
+
+    /// The tests of every rule set that has matched.
+    pub fn tests(&self) -> impl Iterator<Item = &'a Test> {
+        let rule_sets = || self.case.other_rule_sets.iter().chain([&self.case.rule_set]);
+        let tests = self.policy.spec.validation.tests.iter();
+        tests.filter(move |test| rule_sets().any(|rules| self.policy.calls_for(rules, test)))
+    }
+
+    /// A node that needs no repair is drained only if a test needs its GPUs.
+    pub fn validate_without_repair(&self) -> Plan {
+        if !self.progress.is_drained && self.tests().any(needs_gpus) { Plan::DrainAndValidate } else { Plan::Validate }
+    }
+
+    pub fn repair(&self, index: usize, step: Step, gpus: Vec<String>) -> Plan {
+        if self.target.report().is_none_or(|report| report.boot_id.is_empty()) {
+            let message = "the node's agent has never reported, so no repair could be proved. Run the agent there";
+            return Plan::Park(Reason::AgentMissing.because(message));
+        }
+        let remembered = ladder::remember(&step, self.ladder().get(index + 1..).unwrap_or_default());
+        Plan::Repair(Box::new(PlannedRepair { index, step, remembered, gpus }))
+    }
+
+    /// A hold for a fault that no reset or reboot fixes, unless a person has asked for a retry in spite of it.
+    pub fn needs_person(&self) -> Option<Plan> {
+        let is_new = |fault: &Fault| self.progress.retry.as_ref().is_none_or(|retry| fault.last_seen > retry.at);
+        let is_grave = |fault: &Fault| fault.finding.fatal && fault.finding.action > Action::Reboot;
+        let finding = &self.assessment.unacknowledged().find(|fault| is_grave(fault) && is_new(fault))?.finding;
+        Some(Plan::Hold(match finding.action {
+            Action::Replace => Reason::NeedsPart.because(format!("a part must be replaced: {finding}")),
+            _ => Reason::NeedsInspection.because(format!("no reset fixes this, so a person must look: {finding}")),
+        }))
+    }
+}
+
+/// The session's faults that no reboot or recheck has overtaken.
+pub fn standing_faults<'a>(target: Target<'a>, assessment: &Assessment, case: &Case) -> Vec<&'a Fault> {
+    let Some(report) = target.report() else { return Vec::new() };
+    let stands = |fault: &&Fault| {
+        let is_event = fault.finding.clears == ClearRule::Immediately && fault.boot_id == report.boot_id;
+        let matches = assessment.unacknowledged().any(|found| found.sequence == fault.sequence);
+        let is_recorded = case.faults.iter().any(|known| known.finding.is_same_fault(&fault.finding));
+        (matches && is_event) || (fault.is_active() && (matches || is_recorded))
+    };
+    report.faults.iter().filter(stands).collect()
+}
+
+/// The condition that opened the session counts at once if it comes back. Any other must last first.
+pub fn condition_stands(assessment: &Assessment, case: &Case) -> bool {
+    assessment.conditions.iter().any(|found| found.has_lasted || found.rules.name == case.rule_set)
+}
+
+/// Whether what the session was opened for still shows.
+pub fn trigger_stands(target: Target, assessment: &Assessment, case: &Case) -> bool {
+    condition_stands(assessment, case) || !standing_faults(target, assessment, case).is_empty()
+}

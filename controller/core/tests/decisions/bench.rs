@@ -1,0 +1,386 @@
+//! A fleet with no API server: writes land at once, and the test plays the agents, the kubelets and the clock.
+
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
+
+use jiff::Timestamp;
+pub use json_patch::merge;
+use kube::{
+    Resource, ResourceExt,
+    runtime::watcher::Event::{self, Apply, Delete},
+};
+use serde::{Serialize, de::DeserializeOwned};
+use serde_json::{Value, json};
+use sickbay_api::{
+    Period,
+    policy::HealthPolicyStatus,
+    quarantine::{Phase, QuarantineStatus},
+};
+use sickbay_core::{
+    decide,
+    effect::{Call, Command, Effect, Reply, Write},
+    fleet::{
+        Fleet, Input, Settings, Subject,
+        store::{Cached, Store, Update},
+    },
+    reason::Reason,
+    reports::advice::advise,
+};
+
+pub fn yaml(text: &str) -> Value {
+    serde_saphyr::from_str(text).unwrap()
+}
+
+pub const OPERAND_LABEL: &str = "nvidia.com/gpu.deploy.device-plugin";
+
+pub struct Bench {
+    pub fleet: Fleet,
+    /// A Friday noon.
+    pub now: Timestamp,
+    /// Each call made, as a verb and a name.
+    pub calls: Vec<String>,
+    /// How long each call takes.
+    pub latency: Duration,
+    /// Calls whose key starts so fail.
+    pub refuses: Option<&'static str>,
+    /// Calls whose key starts so get no reply, and do nothing.
+    pub leaves_unanswered: Option<&'static str>,
+    /// Other projects' objects, one of each kind.
+    pub objects: BTreeMap<String, Value>,
+    /// Whether the guard is in force.
+    pub has_guard: bool,
+    version: u64,
+    /// By kind and name: NodeHealths and Quarantines as the API server would hold them. The fleet has them trimmed.
+    stored: BTreeMap<(&'static str, String), Value>,
+    /// Nodes as JSON, since the fleet keeps only a view.
+    nodes: BTreeMap<String, Value>,
+}
+
+impl Bench {
+    /// A policy `p` that repairs everything at once and has no tests, with `changes` merged into its spec.
+    pub fn new(changes: &str) -> Self {
+        let fleet = Fleet::new(Settings { namespace: "sickbay".into(), ..Settings::default() });
+        let now = "2026-06-05T12:00:00Z".parse().unwrap();
+        let mut bench = Self {
+            fleet,
+            now,
+            calls: Vec::new(),
+            objects: BTreeMap::new(),
+            latency: Duration::ZERO,
+            refuses: None,
+            leaves_unanswered: None,
+            has_guard: true,
+            version: 0,
+            stored: BTreeMap::new(),
+            nodes: BTreeMap::new(),
+        };
+        bench.policy(changes);
+        bench
+    }
+
+    pub fn policy(&mut self, changes: &str) {
+        self.policy_named("p", changes);
+    }
+
+    pub fn delete_policy(&mut self, name: &str) {
+        let gone = self.fleet.policies.get(name).unwrap().clone();
+        self.fleet.apply(Input::Policy(Update::Gone(gone)), self.now);
+    }
+
+    pub fn policy_named(&mut self, name: &str, changes: &str) {
+        let mut spec = yaml(
+            "{mode: Repair, limits: {maxQuarantined: 100%, maxDisrupted: 100%}, validation: {settle: 0s, retainTaints: true}}",
+        );
+        merge(&mut spec, &yaml(changes));
+        self.put(Input::Policy, json!({"metadata": {"name": name}, "spec": spec}));
+    }
+
+    fn stamped<K: DeserializeOwned>(&mut self, mut object: Value) -> K {
+        self.version += 1;
+        let mut metadata = json!({"uid": object["metadata"]["name"], "creationTimestamp": self.now, "generation": 1});
+        merge(&mut metadata, &object["metadata"]);
+        metadata["resourceVersion"] = self.version.to_string().into();
+        object["metadata"] = metadata;
+        serde_json::from_value(object).unwrap()
+    }
+
+    pub fn put<K: DeserializeOwned>(&mut self, wrap: impl FnOnce(Update<K>) -> Input, object: Value) {
+        let input = wrap(Update::Watched(Apply(self.stamped(object))));
+        match &input {
+            Input::Health(Update::Watched(Apply(it))) => self.stored.insert(("NodeHealth", it.name_any()), json!(it)),
+            Input::Session(Update::Watched(Apply(it))) => self.stored.insert(("Quarantine", it.name_any()), json!(it)),
+            _ => None,
+        };
+        self.fleet.apply(input.trimmed(), self.now);
+    }
+
+    /// A new leader takes over, with the same objects and no memory.
+    pub fn restart(&mut self) {
+        fn list<K: Cached>(store: &Store<K>, wrap: fn(Update<K>) -> Input) -> Vec<Input> {
+            let objects = store.all().map(|object| Event::InitApply(K::clone(object)));
+            [Event::Init].into_iter().chain(objects).chain([Event::InitDone]).map(Update::Watched).map(wrap).collect()
+        }
+        let new = Fleet::new(self.fleet.settings.clone());
+        let old = std::mem::replace(&mut self.fleet, new);
+        let lists = [
+            list(&old.policies, Input::Policy),
+            list(&old.nodes, Input::Node),
+            list(&old.healths, Input::Health),
+            list(&old.sessions, Input::Session),
+            list(&old.requests, Input::Request),
+            list(&old.daemon_sets, Input::DaemonSet),
+            list(&old.config_maps, Input::ConfigMap),
+        ];
+        for input in lists.into_iter().flatten() {
+            self.fleet.apply(input, self.now);
+        }
+        self.fleet.pods = old.pods;
+    }
+
+    /// Adds a Ready node with a reporting agent, or merges `changes` into the one that is there.
+    pub fn node(&mut self, name: &str, changes: &str) {
+        let is_new = !self.nodes.contains_key(name);
+        let ready =
+            json!({"metadata": {"name": name}, "status": {"conditions": [{"type": "Ready", "status": "True"}]}});
+        let node = self.nodes.entry(name.into()).or_insert(ready);
+        merge(node, &yaml(changes));
+        let node = node.clone();
+        self.put(Input::Node, node);
+        if is_new {
+            self.fleet.pods.entry(name.into()).or_default();
+            for event in [Event::Init, Event::InitDone] {
+                self.fleet.apply(Input::PodOn(name.into(), Update::Watched(event)), self.now);
+            }
+            self.run();
+            self.report(name, json!({"bootID": "boot", "sources": [{"name": "kernel-log", "state": "Available"}]}));
+        }
+    }
+
+    /// Adds one of the GPU Operator's DaemonSets, which runs on nodes with [`OPERAND_LABEL`].
+    pub fn operand(&mut self, tolerations: &str) {
+        let pod = json!({"nodeSelector": {OPERAND_LABEL: "true"}, "tolerations": yaml(tolerations)});
+        let set = json!({"metadata": {"namespace": "gpu", "name": "plugin"}, "spec": {"template": {"spec": pod}}});
+        self.put(Input::DaemonSet, set);
+    }
+
+    pub fn pod(&mut self, node: &str, changes: &str) {
+        let mut pod = json!({"metadata": {"name": "pod", "namespace": "work"}, "status": {"phase": "Running"}});
+        merge(&mut pod, &yaml(changes));
+        self.put(|update| Input::PodOn(node.into(), update), pod);
+    }
+
+    pub fn health(&self, node: &str) -> Value {
+        self.stored[&("NodeHealth", node.into())].clone()
+    }
+
+    /// The agent reports, having seen the present spec.
+    pub fn report(&mut self, node: &str, changes: Value) {
+        let mut health = self.health(node);
+        let echo = json!({"status": {"observedGeneration": health["metadata"]["generation"], "reportedAt": self.now}});
+        merge(&mut health, &echo);
+        merge(&mut health["status"], &changes);
+        self.put(Input::Health, health);
+    }
+
+    /// Adds a fatal Xid 79, with `changes` merged in.
+    pub fn fault(&mut self, node: &str, changes: &str) {
+        let report = self.health(node)["status"].take();
+        let sequence = report["lastSequence"].as_u64().unwrap() + 1;
+        let mut fault = json!({
+            "sequence": sequence, "bootID": report["bootID"], "source": "kernel-log", "kind": "xid", "code": 79,
+            "pci": "0000:3b:00", "fatal": true, "action": "Reboot", "clears": "Reboot", "count": 1,
+            "firstSeen": self.now, "lastSeen": self.now, "occurrences": [self.now],
+        });
+        merge(&mut fault, &yaml(changes));
+        let faults: Vec<_> = report["faults"].as_array().unwrap().iter().cloned().chain([fault]).collect();
+        self.report(node, json!({"lastSequence": sequence, "faults": faults}));
+    }
+
+    /// The agent reports from a new boot, with `changes` merged in.
+    pub fn reboot(&mut self, node: &str, changes: Value) {
+        let mut faults = self.health(node)["status"]["faults"].take();
+        faults.as_array_mut().unwrap().iter_mut().for_each(|fault| fault["clearedAt"] = json!(self.now));
+        let mut report = json!({"bootID": format!("boot-{}", self.version), "faults": faults});
+        merge(&mut report, &changes);
+        self.report(node, report);
+        self.run();
+    }
+
+    /// Reboots the node and answers the request for a report.
+    pub fn recover(&mut self, node: &str) {
+        self.reboot(node, json!({}));
+        self.report(node, json!({}));
+        self.run();
+    }
+
+    pub fn maintain(&mut self, node: &str) {
+        self.put(Input::Session, json!({"metadata": {"name": format!("{node}-service")}, "spec": {"nodeName": node}}));
+        self.run();
+    }
+
+    /// Changes the spec of the node's open session; a person's, if there are two.
+    pub fn ask(&mut self, node: &str, changes: &str) {
+        let session = self.fleet.sessions_on(node).filter(|session| session.is_open()).last().unwrap().clone();
+        self.write(Input::Session, Write::Patch(session, json!({"spec": yaml(changes)})));
+        self.run();
+    }
+
+    /// Time passes, and the agents keep reporting.
+    pub fn pass(&mut self, time: &str) {
+        self.now = time.parse::<Period>().unwrap().after(self.now);
+        for node in self.nodes.keys().cloned().collect::<Vec<_>>() {
+            let seen = self.health(&node)["status"]["observedGeneration"].take();
+            self.report(&node, json!({"observedGeneration": seen}));
+        }
+        self.run();
+    }
+
+    /// Until nothing is left to do, which must be soon.
+    pub fn run(&mut self) {
+        for _ in 0..500 {
+            let nodes = self.nodes.keys().cloned().map(Subject::Node);
+            let requests = self.fleet.requests.all().map(|request| Subject::Request(request.name_any()));
+            let subjects: Vec<_> = nodes
+                .chain(requests)
+                .chain(self.fleet.policies.all().map(|it| Subject::Policy(it.name_any())))
+                .collect();
+            if subjects.iter().filter(|subject| self.step(subject)).count() == 0 {
+                for session in self.fleet.sessions.all().filter(|session| session.phase() == Phase::Held) {
+                    assert!(!advise(session).is_empty(), "nobody is told what to do about {}", Reason::of(session));
+                }
+                return;
+            }
+        }
+        panic!("the decisions do not converge");
+    }
+
+    pub fn next(&self, subject: &Subject) -> Option<Command> {
+        decide(&self.fleet, subject, self.now).command
+    }
+
+    pub fn step(&mut self, subject: &Subject) -> bool {
+        let Some(step) = self.next(subject) else { return false };
+        match step.effect {
+            Effect::Node(patch) => self.node(patch.node().name(), &patch.body().to_string()),
+            Effect::Health(write) => self.write(Input::Health, write),
+            Effect::Session(write) => self.write(Input::Session, write),
+            Effect::Request(write) => self.write(Input::Request, write),
+            Effect::Policy(write) => self.write(Input::Policy, write),
+            Effect::Call(call) => self.call(&call),
+            Effect::Dispatch(session, call) => {
+                self.write(Input::Session, Write::Status(session));
+                self.call(&call);
+            }
+            other => panic!("the bench cannot apply {other:?}"),
+        }
+        true
+    }
+
+    fn write<K: Resource + Serialize + DeserializeOwned>(&mut self, wrap: fn(Update<K>) -> Input, write: Write<K>) {
+        let next_generation = |object: &K| json!({"metadata": {"generation": object.meta().generation.unwrap() + 1}});
+        let (object, changes) = match write {
+            Write::Create(object) | Write::Status(object) => (object, Vec::new()),
+            Write::Replace(object) => {
+                let kept = json!({"status": self.health(&object.name_any())["status"]});
+                (object.clone(), vec![next_generation(&object), kept])
+            }
+            Write::Patch(object, patch) => {
+                let kept = json!({"status": self.stored[&("Quarantine", object.name_any())]["status"]});
+                (object.clone(), vec![next_generation(&object), kept, patch])
+            }
+            Write::Delete(object) => {
+                let event = Delete(self.stamped(json!(object.as_ref())));
+                return drop(self.fleet.apply(wrap(Update::Watched(event)), self.now));
+            }
+        };
+        let mut object = json!(object.as_ref());
+        changes.iter().for_each(|change| merge(&mut object, change));
+        self.put(wrap, object);
+    }
+
+    /// No pod ever leaves.
+    fn call(&mut self, call: &Call) {
+        if self.refuses.is_some_and(|start| call.key().starts_with(start)) {
+            self.now += self.latency;
+            return drop(self.fleet.take_answer(call, Err("refused".into()), self.latency, self.now));
+        }
+        let mut reply = Reply::Object(None);
+        match call {
+            _ if self.leaves_unanswered.is_some_and(|start| call.key().starts_with(start)) => {
+                reply = Reply::Unanswered("no reply".into())
+            }
+            Call::ListPods { node } => {
+                reply = Reply::Pods(self.fleet.pods[node].all().map(|pod| pod.as_ref().clone()).collect())
+            }
+            Call::Evict(pod) => self.calls.push(format!("evict {}", pod.name)),
+            Call::DeletePod { pod, force } => {
+                self.calls.push(format!("{} {}", if *force { "force" } else { "delete" }, pod.name))
+            }
+            Call::PowerCycle { node, .. } => self.calls.push(format!("power-cycle {node}")),
+            Call::PatchNodeStatus { node, patch } => {
+                let mut conditions = self.nodes[node]["status"]["conditions"].as_array().unwrap().clone();
+                for change in patch["status"]["conditions"].as_array().unwrap() {
+                    conditions.retain(|condition| condition["type"] != change["type"]);
+                    conditions.extend(change.get("$patch").is_none().then(|| change.clone()));
+                }
+                self.node(node, &json!({"status": {"conditions": conditions}}).to_string());
+            }
+            Call::TryUncordon { .. } if self.has_guard => reply = Reply::GuardRefused,
+            Call::TryUncordon { .. } => {}
+            Call::Get(name) => reply = Reply::Object(self.objects.get(&name.kind).cloned()),
+            Call::Create(name, object) => {
+                self.calls.push(format!("create {}", name.kind));
+                self.objects.insert(name.kind.clone(), object.clone());
+            }
+            Call::Delete { object, .. } => drop(self.objects.remove(&object.kind)),
+            Call::Patch(name, patch) => {
+                self.calls.push(call.key());
+                self.objects.get_mut(&name.kind).into_iter().for_each(|object| merge(object, patch));
+            }
+            other => self.calls.push(other.key()),
+        }
+        self.now += self.latency;
+        self.fleet.take_answer(call, Ok(reply), self.latency, self.now);
+    }
+
+    /// The node's latest session.
+    pub fn session(&self, node: &str) -> Option<QuarantineStatus> {
+        let sessions = self.fleet.sessions_on(node).map(Arc::as_ref);
+        let latest = sessions.max_by_key(|session| (session.is_open(), session.creation_timestamp()))?;
+        serde_json::from_value(self.stored[&("Quarantine", latest.name_any())]["status"].clone()).unwrap()
+    }
+
+    /// Its phase and reason, such as `Waiting/Storm`.
+    pub fn state(&self, node: &str) -> String {
+        self.session(node).map_or("none".into(), |status| format!("{}/{}", status.phase, status.reason))
+    }
+
+    pub fn count(&self, phase: Phase) -> usize {
+        self.fleet.sessions.all().filter(|session| session.phase() == phase).count()
+    }
+
+    pub fn taints(&self, node: &str) -> Vec<String> {
+        self.fleet.nodes.get(node).unwrap().taints().map(|taint| taint.to_string()).collect()
+    }
+
+    /// The Node as the API server would hold it.
+    pub fn node_object(&self, name: &str) -> &Value {
+        &self.nodes[name]
+    }
+
+    pub fn is_cordoned(&self, node: &str) -> bool {
+        self.nodes[node]["spec"]["unschedulable"] == true
+    }
+
+    pub fn policy_status(&self) -> HealthPolicyStatus {
+        self.fleet.policies.get("p").unwrap().status.clone().unwrap()
+    }
+}
+
+/// One node `n`, just after a fault.
+pub fn faulty(policy: &str, node: &str, fault: &str) -> Bench {
+    let mut bench = Bench::new(policy);
+    bench.node("n", node);
+    bench.fault("n", fault);
+    bench.run();
+    bench
+}

@@ -1,0 +1,25 @@
+//! Tables on the decision core. A bench applies each decision straight back to the fleet, under a clock of its own.
+
+#![expect(clippy::unwrap_used, clippy::panic, reason = "test helpers")]
+
+mod bench;
+mod drain;
+mod driver_upgrades;
+mod edits;
+mod exits;
+mod faults;
+mod gates;
+mod handoff;
+mod history;
+mod isolation;
+mod ladder;
+mod late_writes;
+mod outages;
+mod people;
+mod policies;
+mod proof;
+mod remediators;
+mod rivals;
+mod stages;
+mod stored_statuses;
+mod test_runs;
