@@ -11,6 +11,7 @@ mod doctor;
 mod drain;
 mod election;
 mod external;
+mod guard;
 mod install;
 mod ladder;
 mod limits;
