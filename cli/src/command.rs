@@ -7,7 +7,7 @@ use sickbay_api::Period;
 use sickbay_detect::{Config, state_file::DEFAULT_DIRECTORY};
 
 use crate::{
-    act::{Targets, Waiting, Why, non_empty},
+    act::{NodeRequest, Targets, Waiting, Why, non_empty},
     cluster::Connection,
     node_name,
     screen::Layout,
@@ -200,16 +200,6 @@ pub enum ClusterCommand {
         #[command(flatten)]
         output: Output,
     },
-}
-
-#[derive(Args)]
-pub struct NodeRequest {
-    #[command(flatten)]
-    pub targets: Targets,
-    #[command(flatten)]
-    pub why: Why,
-    #[command(flatten)]
-    pub waiting: Waiting,
 }
 
 #[derive(Args)]

@@ -85,7 +85,7 @@ impl Report {
         }
         let step = match worst.action {
             Action::ResetGpu => "reset the GPU (nvidia-smi --gpu-reset) or reboot, and test it before it returns",
-            Action::Inspect => "have its hardware inspected; a reboot will not mend this",
+            Action::Inspect => "have its hardware inspected; a reboot will not fix this",
             Action::Replace => "have the part replaced",
             _ => "reboot it, and test it before it returns",
         };

@@ -62,12 +62,19 @@ fn pause_and_doctor_tell_the_truth_from_install_to_uninstall() {
     run(cluster, "doctor").says(1, &["none has ever reported from bare", "would not come back"]);
     let crd = object("apiextensions.k8s.io/v1", "CustomResourceDefinition", "quarantines.sickbay.dev");
     let mut versions = cluster.get(&crd).unwrap()["spec"]["versions"].take();
-    versions[0]["schema"]["openAPIV3Schema"]["properties"]["status"]["properties"]
+    let current = versions.clone();
+    versions[0]["schema"]["openAPIV3Schema"]["properties"]["status"]["properties"]["isolation"]["properties"]
         .as_object_mut()
         .unwrap()
-        .remove("devices");
+        .remove("heldBy");
     cluster.patch(&crd, &json!({"spec": {"versions": versions}}));
     run(cluster, "doctor").says(1, &["quarantines.sickbay.dev is older"]);
+    // Each edit makes the controller write the status, from which the API server now drops a field.
+    eventually("the controller to say why it cannot store the session", || {
+        node.ask(&format!("reason: asked at {}", jiff::Timestamp::now().as_millisecond()));
+        cluster.sandbox.log("sickbay-controller").contains("its CRD is older than this controller")
+    });
+    cluster.patch(&crd, &json!({"spec": {"versions": current}}));
 
     eventually("the condition", || node_conditions(&node).len() == 2);
     cluster.start_controller(&["--uninstall"]);

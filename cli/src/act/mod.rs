@@ -35,6 +35,16 @@ use crate::{
 };
 
 #[derive(Args)]
+pub struct NodeRequest {
+    #[command(flatten)]
+    pub targets: Targets,
+    #[command(flatten)]
+    pub why: Why,
+    #[command(flatten)]
+    pub waiting: Waiting,
+}
+
+#[derive(Args)]
 pub struct Targets {
     /// The nodes
     #[arg(value_name = "NODE", required_unless_present = "selector", value_parser = crate::node_name)]

@@ -20,10 +20,9 @@ use sickbay_api::{
 use sickbay_core::{drill_step, fleet::Fleet, in_acting_order, names};
 use sickbay_runtime::now;
 
-use super::{Targets, Waiting, Why, ask, attribution, complain, wait};
+use super::{NodeRequest, Targets, Waiting, Why, ask, attribution, complain, wait};
 use crate::{
     cluster::Cluster,
-    command::NodeRequest,
     lookup::{is_reporting, silence, status_of},
     output::COULD_NOT_RUN,
     screen::{Tone, between, say},

@@ -15,12 +15,11 @@ use sickbay_core::{
 use sickbay_runtime::now;
 
 use super::{
-    attribution,
+    NodeRequest, attribution,
     wait::{self, Progress},
 };
 use crate::{
     cluster::Cluster,
-    command::NodeRequest,
     screen::{Tone, count, say},
 };
 

@@ -73,3 +73,42 @@ fn a_stale_lease_a_binding_that_only_warns_and_a_refusal_are_not_health() {
         ["problem", "problem", "problem", "warning", "unknown"]
     );
 }
+
+fn check_named(facts: &Facts, name: &str) -> Option<Value> {
+    checks::page(facts, now()).data["checks"].as_array().unwrap().iter().find(|it| it["check"] == name).cloned()
+}
+
+#[test]
+fn an_nvidia_driver_is_fixed_through_the_operators_values_with_each_toleration_once() {
+    let gpu = json!({"key": "nvidia.com/gpu", "operator": "Exists", "effect": "NoSchedule"});
+    let owner = json!({"apiVersion": "nvidia.com/v1alpha1", "kind": "NVIDIADriver", "name": "default", "uid": "u"});
+    let set = json!([{
+        "metadata": {"namespace": "gpu-operator", "name": "nvidia-gpu-driver", "ownerReferences": [owner]},
+        "spec": {"template": {"spec": {"tolerations": [gpu, gpu]}}},
+    }]);
+    let mut facts = installed("2030-01-02T02:59:59Z", "Deny");
+    fill(&mut facts.fleet, &set, Input::DaemonSet);
+    let remedy = check_named(&facts, "daemonsets").unwrap()["remedy"].to_string();
+    assert!(remedy.contains("GPU Operator's Helm values") && remedy.contains("do not patch"), "{remedy}");
+    assert_eq!(remedy.matches("nvidia.com/gpu").count(), 1, "{remedy}");
+}
+
+#[test]
+fn it_warns_only_while_our_cordons_use_up_the_operators_max_unavailable() {
+    for (nodes, level) in [(4, Some(json!("warning"))), (5, None)] {
+        let node = |number: usize| {
+            let mut labels = json!({"nvidia.com/gpu-driver-upgrade-state": "upgrade-done"});
+            if number == 0 {
+                labels["sickbay.dev/held"] = "true".into();
+            }
+            json!({
+                "metadata": {"name": format!("n{number}"), "labels": labels},
+                "spec": {"unschedulable": number == 0},
+                "status": {"conditions": [{"type": "Ready", "status": "True"}]},
+            })
+        };
+        let mut facts = installed("2030-01-02T02:59:59Z", "Deny");
+        fill(&mut facts.fleet, &(0..nodes).map(node).collect(), Input::Node);
+        assert_eq!(check_named(&facts, "upgrades").map(|mut it| it["level"].take()), level, "{nodes} nodes");
+    }
+}

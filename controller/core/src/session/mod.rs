@@ -12,6 +12,7 @@ mod kind;
 mod opening;
 mod pending;
 mod plan;
+mod read;
 mod releasing;
 mod repairing;
 mod requests;
@@ -20,6 +21,7 @@ mod state;
 mod step;
 mod turn;
 mod validating;
+mod write;
 
 use std::{cmp::Reverse, ops::ControlFlow::Continue, sync::Arc};
 

@@ -1,16 +1,16 @@
 //! `Quarantine`: one session on one node. Closed ones are the history.
 
+mod isolation;
+mod progress;
+
+pub use isolation::*;
 use jiff::Timestamp;
 use kube::{CustomResource, KubeSchema};
+pub use progress::*;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{
-    Fault, Taint,
-    conditions::Condition,
-    node_health::Device,
-    policy::{ObjectName, RepairAction},
-};
+use crate::{Fault, conditions::Condition, node_health::Device, policy::RepairAction};
 
 /// The reason of a session whose node is drained and in a person's hands.
 pub const MAINTENANCE: &str = "Maintenance";
@@ -223,194 +223,6 @@ pub struct Moment {
     pub phase: Phase,
     pub reason: String,
     pub message: String,
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(default, rename_all = "camelCase")]
-pub struct Isolation {
-    pub taints: Vec<HeldTaint>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub cordon: Option<Ownership>,
-    /// Autoscaler annotations that the session added.
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub annotations: Vec<String>,
-    /// GPU Operator labels that the session paused for a reset.
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub paused_labels: Vec<String>,
-    /// Whether the node has been seen isolated. Until then, whatever appears on it is someone else's.
-    pub applied: bool,
-    /// What keeps workloads off: Taint, or Cordon, under which `taints` are kept off the node.
-    pub held_by: HeldBy,
-    /// Whether the policy calls for the cordon alone. The taints stand in for it while the guard is not in force.
-    #[serde(skip_serializing_if = "std::ops::Not::not")]
-    pub prefers_cordon: bool,
-    /// Whether the API server refused a trial uncordon. Absent until one has been tried.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub guarded: Option<bool>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub driver_upgrade: Option<DriverUpgrade>,
-}
-
-open_enum! { open,
-    #[derive(Default)]
-    HeldBy {
-        #[default]
-        Taint,
-        Cordon,
-    }
-}
-
-/// What the session has done about the GPU Operator's driver upgrades on its node.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(default, rename_all = "camelCase")]
-pub struct DriverUpgrade {
-    /// The session added the label by which the operator skips the node, and takes it off at the release.
-    pub skipped: bool,
-    /// When the session first saw the upgrade that is under way.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub under_way_since: Option<Timestamp>,
-    /// The session sent an unfinished upgrade back to the operator's queue, to start again at the release.
-    pub put_off: bool,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct HeldTaint {
-    #[serde(flatten)]
-    pub taint: Taint,
-    pub ownership: Ownership,
-}
-
-open_enum! { open,
-    Ownership {
-        Ours,
-        /// It was there first, and stays.
-        Theirs,
-    }
-}
-
-/// Where the session stands on its way through drain, ladder and validation.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(default, rename_all = "camelCase")]
-pub struct Progress {
-    /// The place in the ladder after the last step tried, as the ladder was then.
-    pub next_step: usize,
-    /// The steps that have been tried on the way up the ladder. The next is the first that is not among them.
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub tried_steps: Vec<TriedStep>,
-    /// The step of the attempt that has not ended.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub step_under_way: Option<TriedStep>,
-    /// Why the last repair or validation failed. It makes the next step due even if no fault shows.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub failure: Option<Failure>,
-    /// A drain has finished.
-    pub drained: bool,
-    /// A repair has finished, and validation is next.
-    pub repaired: bool,
-    /// A person asked for validation, so a failure comes back to them.
-    pub validation_requested: bool,
-    /// How many validations the session has started.
-    pub validations: u32,
-    /// How many of them a reboot cut short.
-    pub interrupted_validations: u32,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub approved: Option<RepairAction>,
-    /// When a person last asked for a retry. Earlier attempts no longer count against the cap.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub retried_at: Option<Timestamp>,
-    /// The last attempt before that retry. Two leaders' clocks may disagree on which came first.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub retried_after: Option<String>,
-    /// The boot in which that retry was asked for. A node that has rebooted since is only validated.
-    #[serde(rename = "retriedInBootID", skip_serializing_if = "Option::is_none")]
-    pub retried_in_boot: Option<String>,
-    /// The generation whose requests have been taken.
-    pub requests_taken: i64,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub drain_started_at: Option<Timestamp>,
-    /// Annotations that the drain may have put on pods, to take back at the release.
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub pod_annotations: Vec<String>,
-}
-
-/// A step of the ladder, in a form by which it is found again after the ladder has been edited.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase")]
-pub struct TriedStep {
-    pub action: RepairAction,
-    /// Of all the step's settings.
-    #[serde(default)]
-    pub digest: String,
-    /// How many later steps had the same action.
-    #[serde(default)]
-    pub repeats_ahead: usize,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct Failure {
-    pub reason: String,
-    pub message: String,
-    /// If a repair failed, rather than a validation: the boot that it failed to end.
-    #[serde(default, rename = "bootID", skip_serializing_if = "Option::is_none")]
-    pub boot_id: Option<String>,
-}
-
-open_enum! { open,
-    AttemptResult {
-        Succeeded,
-        Failed,
-        TimedOut,
-        /// The session closed while it was under way.
-        Abandoned,
-        /// It never started, and does not count against the cap.
-        NotStarted,
-    }
-}
-
-/// One try of one step.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase")]
-pub struct Attempt {
-    pub id: String,
-    pub step: usize,
-    pub action: RepairAction,
-    /// The boot in which it started.
-    #[serde(rename = "bootID")]
-    pub boot_id: String,
-    pub started_at: Timestamp,
-    pub deadline: Timestamp,
-    /// For ResetGpu: the PCI addresses.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub gpus: Vec<String>,
-    /// Recorded before the order or request leaves, so that a BMC or remediator is never asked twice.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub dispatched_at: Option<Timestamp>,
-    /// For External: the remediation object, until it and the node's lease are gone again.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub remediation: Option<ObjectName>,
-    /// Succeeded, Failed, TimedOut, Abandoned or NotStarted.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub result: Option<AttemptResult>,
-    #[serde(default, skip_serializing_if = "String::is_empty")]
-    pub message: String,
-}
-
-/// The validation under way, and what its result is tied to.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase")]
-pub struct Handoff {
-    /// The ValidationRequest's name.
-    pub request: String,
-    #[serde(default, rename = "requestUID", skip_serializing_if = "Option::is_none")]
-    pub request_uid: Option<String>,
-    pub tests: Vec<String>,
-    #[serde(rename = "bootID")]
-    pub boot_id: String,
-    /// A matching fault with a higher sequence voids the validation.
-    pub last_sequence: u64,
-    pub retain_taints: bool,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub passed_at: Option<Timestamp>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
