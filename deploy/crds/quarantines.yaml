@@ -396,6 +396,11 @@ spec:
                 items:
                   type: string
                 type: array
+              hadTests:
+                description: >-
+                  Whether the session's own policy had tests for it. One that replaces that
+                  policy must then have some too.
+                type: boolean
               hint:
                 description: The end of `message`, where that says what to do with kubectl.
                 type: string
@@ -423,6 +428,12 @@ spec:
                     description: What the session has done about the GPU Operator's driver upgrades on its node.
                     nullable: true
                     properties:
+                      awaitsDriverManager:
+                        default: false
+                        description: >-
+                          The node was cordoned while the driver manager had its operands paused, and
+                          they have not been restored yet.
+                        type: boolean
                       putOff:
                         default: false
                         description: >-
@@ -442,6 +453,12 @@ spec:
                         pattern: >-
                           ^([0-8]|9[0-8]|99[0-8]|999[0-8]|9999-(0|1[01]|12-[0-2]))[-0-9]*T[0-9:]{8}(\.[0-9]{1,9})?(Z|[+-][01].:[0-5].)$|^9999-12-30T([01].:..:..|2[01]:..:..|22:00:00)(\.[0-9]{1,9})?Z$
                         type: string
+                      wasGivenUp:
+                        default: false
+                        description: >-
+                          The node's upgrade had failed and someone had returned it to service, so the
+                          session leaves that upgrade alone.
+                        type: boolean
                     type: object
                   guarded:
                     description: >-

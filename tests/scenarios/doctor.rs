@@ -3,7 +3,7 @@
 use serde_json::json;
 use sickbay_api::quarantine::Phase;
 use sickbay_tests::{
-    cluster::{Cluster, NAMESPACE, object},
+    cluster::{Cluster, NAMESPACE, object, sickbay},
     eventually,
     machine::xid,
     yaml,
@@ -48,6 +48,16 @@ fn pause_and_doctor_tell_the_truth_from_install_to_uninstall() {
     assert!(scenario.await_event("sickbay-pause", "Resumed").starts_with("resumed by "));
     node.await_reason(Phase::Held, "NeedsInspection");
 
+    // Creation times are in whole seconds, and a policy from the pause's own second counts as made during it.
+    let made_at = cluster.policies.get("fleet").unwrap().metadata.creation_timestamp.clone().unwrap().0;
+    eventually("the next second", || jiff::Timestamp::now().as_second() > made_at.as_second());
+    run(cluster, "pause --policy other").says(0, &["Paused: other"]);
+    cluster.delete(&sickbay("HealthPolicy", "other"));
+    let renamed = Scenario::on(cluster.clone(), "renamed", "{}");
+    renamed.await_status("the pause", |status| condition(status, "Paused").0 == "True");
+    run(cluster, "resume --policy renamed").says(0, &["Resumed: renamed"]);
+    assert_eq!(cluster.get(&object("v1", "ConfigMap", "sickbay/sickbay-pause")), None);
+
     run(cluster, "doctor").says(0, &["no lease in namespace sickbay to show"]);
     cluster.start_controller(&["--leader-elect"]);
     until_it_says(cluster, "doctor", "leads").says(
@@ -63,10 +73,10 @@ fn pause_and_doctor_tell_the_truth_from_install_to_uninstall() {
     let crd = object("apiextensions.k8s.io/v1", "CustomResourceDefinition", "quarantines.sickbay.dev");
     let mut versions = cluster.get(&crd).unwrap()["spec"]["versions"].take();
     let current = versions.clone();
-    versions[0]["schema"]["openAPIV3Schema"]["properties"]["status"]["properties"]["isolation"]["properties"]
+    versions[0]["schema"]["openAPIV3Schema"]["properties"]["status"]["properties"]
         .as_object_mut()
         .unwrap()
-        .remove("heldBy");
+        .remove("conditions");
     cluster.patch(&crd, &json!({"spec": {"versions": versions}}));
     run(cluster, "doctor").says(1, &["quarantines.sickbay.dev is older"]);
     // Each edit makes the controller write the status, from which the API server now drops a field.

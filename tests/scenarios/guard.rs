@@ -120,7 +120,7 @@ fn the_guard_refuses_only_an_uncordon_that_keeps_the_label_and_says_how_to_relea
         "annotations": {UPGRADE_KEEPS_CORDON_ANNOTATION: "true"},
     }});
     scenario.cluster.patch(&node.target(), &upgrading);
-    run(&scenario.cluster, "release guard-rules-a --now --wait").says(0, &["Closed"]);
+    run(&scenario.cluster, "release guard-rules-a --now --wait").says(0, &["Closed", "it stays cordoned until"]);
     let released = node.node();
     assert!(is_cordoned(&released) && !is_held(&released), "{}", json!(released));
     assert!(!json!(released.metadata.annotations).to_string().contains("nvidia.com"));

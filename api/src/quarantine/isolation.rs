@@ -52,6 +52,10 @@ pub struct DriverUpgrade {
     pub under_way_since: Option<Timestamp>,
     /// The session sent an unfinished upgrade back to the operator's queue, to start again at the release.
     pub put_off: bool,
+    /// The node's upgrade had failed and someone had returned it to service, so the session leaves that upgrade alone.
+    pub was_given_up: bool,
+    /// The node was cordoned while the driver manager had its operands paused, and they have not been restored yet.
+    pub awaits_driver_manager: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]

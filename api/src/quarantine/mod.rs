@@ -153,6 +153,9 @@ pub struct QuarantineStatus {
     /// Policies that the session followed until they were deleted or renamed. A pause of one of them still applies.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub former_policies: Vec<String>,
+    /// Whether the session's own policy had tests for it. One that replaces that policy must then have some too.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub had_tests: bool,
     /// The rule set of the gravest fault so far.
     pub rule_set: String,
     /// The other rule sets that have matched, whose tests the node must pass too.

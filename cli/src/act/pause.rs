@@ -35,11 +35,14 @@ impl<'a> Switch<'a> {
         let mut feed = Feed::default();
         feed.add(cluster, watcher::Config::default(), Input::Policy).await?;
         let policies: BTreeSet<_> = feed.fleet.policies.all().map(|policy| policy.name_any()).collect();
-        let unknown: Vec<_> = named.iter().filter(|name| !policies.contains(*name)).collect();
-        ensure!(unknown.is_empty(), "there is no HealthPolicy named {}", some_of(&unknown, 5));
         let namespace = cluster.namespace().await;
         let api = Api::namespaced(cluster.client.clone(), namespace);
         let standing = cluster.ask(api.get_opt(PAUSE_CONFIG_MAP)).await?;
+        // A paused policy may have been deleted since, and its name still has to be taken off the pause.
+        let paused = standing.as_ref().map(Pause::read).unwrap_or_default().policies;
+        let unknown: Vec<_> =
+            named.iter().filter(|name| !policies.contains(*name) && !paused.contains(*name)).collect();
+        ensure!(unknown.is_empty(), "there is no HealthPolicy named {}", some_of(&unknown, 5));
         Ok(Self { cluster, namespace, api, feed, policies, standing })
     }
 
@@ -116,17 +119,21 @@ pub async fn pause(
 }
 
 pub async fn resume(cluster: &Cluster, named: &[String], why: Why, patience: Period) -> anyhow::Result<ExitCode> {
-    let switch = Switch::read(cluster, named).await?;
+    let mut switch = Switch::read(cluster, named).await?;
     if let Some(mut config_map) = switch.standing.clone() {
         let mut pause = Pause::read(&config_map);
         if pause.policies.is_empty() {
             pause.policies = switch.policies.clone();
         }
         pause.policies.retain(|name| !named.is_empty() && !named.contains(name));
-        if pause.policies.is_empty() {
+        pause.resumed.extend(named.iter().filter(|name| switch.policies.contains(*name)).cloned());
+        if !pause.policies.is_empty() {
+            switch.feed.add(cluster, watcher::Config::default(), Input::Session).await?;
+        }
+        // Left in place with only deleted policies in it, the pause would stop the next policy that anyone makes.
+        if pause.policies.is_empty() || !pause.holds_anything_back(&switch.feed.fleet) {
             cluster.ask(switch.api.delete_opt(PAUSE_CONFIG_MAP, &DeleteParams::default())).await?;
         } else {
-            pause.resumed.extend(named.iter().cloned());
             pause.write_to(&mut config_map);
             switch.write(&config_map).await?;
         }

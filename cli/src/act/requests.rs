@@ -17,7 +17,7 @@ use sickbay_api::{
     policy::RepairAction,
     quarantine::{Ownership, Phase, QuarantineSpec, ReleaseRequest},
 };
-use sickbay_core::{drill_step, fleet::Fleet, in_acting_order, names};
+use sickbay_core::{drill_step, fleet::Fleet, in_acting_order, names, reports::release_leaves_cordon_to_upgrade};
 use sickbay_runtime::now;
 
 use super::{NodeRequest, Targets, Waiting, Why, ask, attribution, complain, wait};
@@ -238,11 +238,13 @@ fn leftovers(fleet: &Fleet, session: &Quarantine) -> Vec<String> {
     let has_own_cordon = status_of(session).isolation.is_some_and(|it| it.cordon == Some(Ownership::Ours));
     let cordon = (fleet.nodes.get(node).is_some_and(|node| node.spec.unschedulable) && !has_own_cordon)
         .then(|| format!("its cordon is not Sickbay's. To lift it after the release: kubectl uncordon {node}"));
+    let upgrade = fleet.nodes.get(node).filter(|node| release_leaves_cordon_to_upgrade(session, node));
+    let upgrade = upgrade.map(|_| "it stays cordoned until the GPU Operator has finished its driver upgrade".into());
     let silence = silence(fleet, node, now).map(|silence| {
         let rest = between(now, silence.until);
         format!("for {rest} more no fault there is acted on. To end that: sickbay silence {node} --end")
     });
     let others = in_acting_order(fleet, node).into_iter().skip(1);
     let others = others.map(|it| format!("Quarantine {} ({}) stays open, and acts next", it.name_any(), it.cause()));
-    cordon.into_iter().chain(silence).chain(others).collect()
+    cordon.into_iter().chain(upgrade).chain(silence).chain(others).collect()
 }

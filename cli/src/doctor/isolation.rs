@@ -32,12 +32,16 @@ pub fn guard(facts: &Facts) -> Check {
 
 /// One line for each way in which nodes are held at present.
 pub fn held_nodes(facts: &Facts) -> Vec<Check> {
+    let is_guard_gone = matches!(guard(facts).level, Level::Problem | Level::Warning);
     let mut ways = BTreeMap::<_, Vec<_>>::new();
     for session in facts.fleet.sessions.group(OPEN) {
         let isolation = session.status.as_ref().and_then(|status| status.isolation.as_ref());
         let lacks_guard = isolation.is_some_and(|isolation| isolation.guarded == Some(false));
+        // The controller learns that the guard has gone only at its next trial.
+        let is_exposed = is_guard_gone && isolation.is_some_and(|isolation| isolation.guarded == Some(true));
         if let Some(way) = held_by(session) {
-            ways.entry((lacks_guard, way)).or_default().push(&session.spec.node_name);
+            let way = if is_exposed { "a cordon that is no longer guarded, so anyone can lift it".into() } else { way };
+            ways.entry((lacks_guard || is_exposed, way)).or_default().push(&session.spec.node_name);
         }
     }
     let line = |((lacks_guard, way), nodes): ((bool, String), Vec<_>)| {

@@ -45,7 +45,7 @@ pub fn decide(world: &World, name: &str) -> Flow {
             }
         } else {
             session::open_if_wanted(world, node)?;
-            disown(world, node, health)?;
+            disown(node, health)?;
         }
         readiness::decide(world.fleet, node, health)?;
         new_nodes::decide(world, node)?;
@@ -61,14 +61,14 @@ fn create_health(node: &NodeView) -> Flow {
     act(Effect::Health(Write::Create(Arc::new(health))))
 }
 
-/// A session whose finalizer was stripped goes without a release. Its order must not outlive it, and its guard must not
-/// outlive Sickbay.
-fn disown(world: &World, node: &Arc<NodeView>, health: &NodeHealth) -> Flow {
+/// A session whose finalizer was stripped goes without a release. Its order must not outlive it. Nor must its guard,
+/// which would send people to a release that no longer exists.
+fn disown(node: &Arc<NodeView>, health: &NodeHealth) -> Flow {
     write_health(health, |spec| {
         spec.session = None;
         spec.order = None;
     })?;
-    if world.fleet.settings.uninstalling { isolation::unguard(node) } else { DONE }
+    isolation::unguard(node)
 }
 
 fn tidy_history(world: &World, node: &str) -> Flow {

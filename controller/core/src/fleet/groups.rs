@@ -15,6 +15,8 @@ use crate::objects::{DaemonSetView, JobView, NodeView, PodView};
 pub const OPEN: &str = "open";
 /// Open sessions that a change in the fleet's limits might let through.
 pub const QUEUED: &str = "queued";
+/// Open sessions that have lost the policy that they began under.
+pub const ADOPTED: &str = "adopted";
 /// Nodes with a silence, which may have expired.
 pub const SILENCED: &str = "silenced";
 /// Requests with a node under test.
@@ -45,6 +47,10 @@ pub fn disrupting(policy: &str) -> String {
     format!("disrupting/{policy}")
 }
 
+pub(super) fn is_adopted(session: &Quarantine) -> bool {
+    session.status.as_ref().is_some_and(|status| !status.former_policies.is_empty())
+}
+
 impl Cached for Quarantine {
     fn groups(&self) -> Vec<String> {
         let resumes = self.status.as_ref().is_some_and(|status| status.resumes);
@@ -52,6 +58,7 @@ impl Cached for Quarantine {
             Some(on_node(&self.spec.node_name)),
             Some(under_policy(self.policy())),
             self.is_open().then(|| OPEN.into()),
+            (self.is_open() && is_adopted(self)).then(|| ADOPTED.into()),
             self.is_open().then(|| open_under_policy(self.policy())),
             (resumes || matches!(self.phase(), Phase::Pending | Phase::Waiting)).then(|| QUEUED.into()),
             self.is_isolating().then(|| isolating(self.policy())),

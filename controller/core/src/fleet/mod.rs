@@ -217,19 +217,24 @@ impl Fleet {
         })
     }
 
-    /// The open sessions whose policy is gone and that may go over to `policy`, as they are and as an unseen write would
+    /// The open sessions that have lost their policy and are about to go over to `policy`, as they are and as an unseen write would
     /// make them. One whose node is gone too counts for every policy, until it closes.
     pub(crate) fn sessions_passing_to<'a>(&'a self, policy: &'a str) -> Vec<&'a Arc<Quarantine>> {
         // There are almost never any, and the counts show that without a look at each session.
         let known = self.compiled.keys().map(String::as_str).chain([""]);
         let accounted_for: usize = known.map(|name| self.sessions.count(&groups::open_under_policy(name))).sum();
-        let open = (accounted_for < self.sessions.count(groups::OPEN)).then(|| self.sessions.group(groups::OPEN));
+        let group = if accounted_for < self.sessions.count(groups::OPEN) { groups::OPEN } else { groups::ADOPTED };
         let is_passing = |session: &&Arc<Quarantine>| {
-            let node = &session.spec.node_name;
-            let has_lost_policy = !session.policy().is_empty() && self.policies.get(session.policy()).is_none();
-            has_lost_policy && (self.policy_of(node) == Some(policy) || self.nodes.get(node).is_none())
+            let (node, own) = (&session.spec.node_name, session.policy());
+            let is_missing = !own.is_empty() && self.policies.get(own).is_none();
+            match self.nodes.get(node) {
+                Some(_) => {
+                    (is_missing || groups::is_adopted(session)) && own != policy && self.policy_of(node) == Some(policy)
+                }
+                None => is_missing,
+            }
         };
-        open.into_iter().flatten().chain(self.late_writes.unseen_sessions()).filter(is_passing).collect()
+        self.sessions.group(group).chain(self.late_writes.unseen_sessions()).filter(is_passing).collect()
     }
 
     /// Call before sending the effect, so that limits count it from now on.

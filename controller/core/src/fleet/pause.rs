@@ -7,7 +7,7 @@ use k8s_openapi::api::core::v1::ConfigMap;
 use kube::ResourceExt;
 use sickbay_api::{HealthPolicy, keys::PAUSE_CONFIG_MAP, text::printable};
 
-use super::Fleet;
+use super::{Fleet, groups};
 use crate::objects::{NodeView, labels::selects};
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -68,6 +68,13 @@ impl Pause {
             self.policies.iter().map(|name| fleet.policies.get(name).map(AsRef::as_ref)).collect();
         let Some(paused) = paused else { return true };
         nodes.any(|node| paused.iter().any(|it| selects(&it.spec.node_selector, node.labels())))
+    }
+
+    /// Whether it covers any policy that exists, or any open session.
+    pub fn holds_anything_back(&self, fleet: &Fleet) -> bool {
+        let mut statuses = fleet.sessions.group(groups::ADOPTED).flat_map(|session| &session.status);
+        fleet.policies.all().any(|policy| self.covers(fleet, &policy.name_any(), std::iter::empty()))
+            || statuses.any(|status| self.covers_former(&status.policy, &status.former_policies))
     }
 
     /// Whether the pause holds back a session that followed one of these policies before it went over to `policy`.

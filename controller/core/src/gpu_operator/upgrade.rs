@@ -74,10 +74,15 @@ pub fn owns_cordon(node: &NodeView) -> bool {
         && !node.annotations().contains_key(UPGRADE_KEEPS_CORDON_ANNOTATION)
 }
 
-/// With automatic upgrades off, the driver manager cordons the node itself while it reloads the driver. It tries its
-/// uncordon only once, so if the guard refuses that, nobody else would ever lift this cordon.
-pub fn driver_manager_owns_cordon(node: &NodeView) -> bool {
-    node.label(STATE_LABEL).is_none() && operands::driver_pause(node).is_some()
+/// With automatic upgrades off, the driver manager pauses the operands, cordons the node, reloads the driver, uncordons
+/// it and restores the operands. It tries that uncordon only once, so if the guard refuses it nobody else would lift
+/// the cordon. Returns true when that has just happened. A pause that never ends was only left behind, and says nothing
+/// about whose the cordon is.
+pub fn has_driver_manager_left_cordon(node: &NodeView, record: &mut DriverUpgrade, is_first_look: bool) -> bool {
+    let is_paused = node.label(STATE_LABEL).is_none() && operands::driver_pause(node).is_some();
+    let was_awaited = record.awaits_driver_manager && !is_first_look;
+    record.awaits_driver_manager = is_paused && node.spec.unschedulable && (is_first_look || was_awaited);
+    was_awaited && !is_paused
 }
 
 /// Brings the session's record up to date, ahead of writing the node. `is_applied` says whether the session has written
@@ -88,16 +93,26 @@ pub fn record(world: &World, node: &NodeView, record: &mut DriverUpgrade, is_app
         None => node.label(STATE_LABEL).is_some() || operands::has_driver(node),
     };
     let state = State::of(node);
+    record.was_given_up =
+        state == State::Failed && if is_applied { record.was_given_up } else { !node.spec.unschedulable };
     record.under_way_since = state.is_unfinished().then(|| record.under_way_since.unwrap_or(world.now));
     let is_overdue = record.under_way_since.is_some_and(|since| world.reached(patience.after(since)));
-    // Someone may have set the label to `false`. The controller would then take the node straight out of its queue.
-    let stays_queued = record.skipped || node.label(SKIP_LABEL) == Some("true");
-    record.put_off = match state {
-        State::Idle | State::Uncordoning => false,
-        State::Queued => record.put_off,
-        State::Upgrading => stays_queued && (record.put_off || is_overdue),
-        State::Preparing | State::Failed => stays_queued,
-    };
+    // With someone else's label on the node, the upgrade would either start again at once or never.
+    record.put_off = record.skipped
+        && match state {
+            State::Idle | State::Uncordoning => false,
+            State::Queued => record.put_off,
+            State::Preparing => true,
+            State::Upgrading => record.put_off || is_overdue,
+            State::Failed => !record.was_given_up,
+        };
+}
+
+/// Whether a release has to leave the cordon for the upgrade controller to lift.
+pub fn is_unfinished(node: &NodeView, record: &DriverUpgrade) -> bool {
+    let state = State::of(node);
+    // A queued node that is cordoned goes first, so an upgrade that we put off starts again at once.
+    (state.is_unfinished() && !record.was_given_up) || (state == State::Queued && record.put_off)
 }
 
 /// Adds to `edit` what keeps the upgrade controller off the node, and free for the others.
@@ -126,9 +141,7 @@ pub fn give_back(edit: &mut NodeEdit, node: &NodeView, record: &DriverUpgrade) -
         return false;
     }
     edit.annotations.insert(UPGRADE_KEEPS_CORDON_ANNOTATION.into(), None);
-    let state = State::of(node);
-    // A queued node that is cordoned goes first, so an upgrade that we put off starts again at once.
-    let is_mid_upgrade = state.is_unfinished() || (state == State::Queued && record.put_off);
+    let is_mid_upgrade = is_unfinished(node, record);
     if is_mid_upgrade {
         edit.cordon = None;
     }

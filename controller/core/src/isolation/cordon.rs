@@ -4,7 +4,10 @@
 //! The guard is a ValidatingAdmissionPolicy that refuses to uncordon a Node while it keeps [`HELD_LABEL`]. It can be
 //! missing, unbound or set only to warn, so we rely on it only after it has refused a dry run of an uncordon.
 
-use sickbay_api::{keys::HELD_LABEL, quarantine::Ownership};
+use sickbay_api::{
+    keys::HELD_LABEL,
+    quarantine::{DriverUpgrade, Ownership},
+};
 
 use crate::{
     effect::{Call, DONE, Flow, NodeEdit, Reply},
@@ -60,11 +63,12 @@ pub fn try_guard(target: Target) -> Flow {
 ///
 /// As with a taint, a cordon that we have to put there is ours. So is one that NVIDIA's programs would have lifted by
 /// themselves, because the guard takes that away from them.
-pub fn owner(node: &NodeView, recorded: Option<Ownership>) -> Ownership {
+pub fn owner(node: &NodeView, recorded: Option<Ownership>, driver_upgrade: &mut DriverUpgrade) -> Ownership {
+    let is_left_by_driver_manager = upgrade::has_driver_manager_left_cordon(node, driver_upgrade, recorded.is_none());
     match recorded {
         _ if !node.spec.unschedulable || upgrade::owns_cordon(node) => Ownership::Ours,
+        _ if is_left_by_driver_manager => Ownership::Ours,
         Some(recorded) => recorded,
-        None if upgrade::driver_manager_owns_cordon(node) => Ownership::Ours,
         None => Ownership::Theirs,
     }
 }

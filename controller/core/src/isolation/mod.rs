@@ -147,6 +147,10 @@ impl Marks {
         self.driver_upgrade.put_off
     }
 
+    pub fn leaves_cordon_to_upgrade(&self, node: &NodeView) -> bool {
+        self.cordon == Some(Ownership::Ours) && upgrade::is_unfinished(node, &self.driver_upgrade)
+    }
+
     /// Which way the node is held and why, as a phrase that follows "held by".
     pub fn describe(&self) -> String {
         const NO_GUARD: &str = "the guard, ValidatingAdmissionPolicy sickbay-guard, is not in force";
@@ -179,7 +183,7 @@ impl Marks {
             }
         }
         if needs.cordon || self.method == Method::Cordon || self.cordon.is_some() {
-            self.cordon = Some(cordon::owner(node, self.cordon.filter(|_| self.is_applied)));
+            self.cordon = Some(cordon::owner(node, self.cordon.filter(|_| self.is_applied), &mut self.driver_upgrade));
             self.guard = self.guard.in_view_of(target);
         }
         if self.keeps_taints_on(needs.level) {
@@ -280,8 +284,9 @@ impl Marks {
         let mut driver_upgrade = DriverUpgrade::default();
         if self.is_on_node(target) {
             edit.remove_taints = taint::ours(&self.taints);
-            if let Some(ownership) = self.cordon {
-                cordon::release(&mut edit, ownership);
+            if self.cordon.is_some() {
+                // NVIDIA's programs may have given up their cordon since the record was last stored.
+                cordon::release(&mut edit, cordon::owner(node, self.cordon, &mut self.driver_upgrade.clone()));
             }
             let keys = self.autoscaler_holds.iter().map(String::as_str).chain([SESSION_ANNOTATION, REASON_ANNOTATION]);
             edit.annotations = keys.map(|key| (key.into(), None)).collect();
@@ -312,7 +317,7 @@ pub struct Pass<'a> {
     pub taint: &'a Taint,
 }
 
-/// For an uninstall: takes the guard's label off a node whose session has gone without a release. Nothing records whose
+/// Takes the guard's label off a node whose session has gone without a release. Nothing records whose
 /// the cordon is, so that stays, and anyone can now lift it.
 pub fn unguard(node: &Arc<NodeView>) -> Flow {
     let mut edit = NodeEdit::default();

@@ -98,6 +98,10 @@ fn patterns(reason: &Reason, is_held: bool, is_drained: bool) -> &'static [Patte
         DaemonSetShutOut(_) => &[("sickbay doctor", "see how to do without the taint, or the tolerations to set")],
         NotPickedUp | PolicyInvalid | PolicyMissing | AgentMissing => &[DOCTOR],
         RepairNotEnabled => &[TEST, (EDIT_POLICY, "set mode to Repair"), NOW],
+        TestsMissing => &[
+            (EDIT_POLICY, "add tests, or bring the old policy back"),
+            ("sickbay release {node} --wait", "release it on a clean report alone"),
+        ],
         EvictionBlocked(Some(_)) => &[BUDGETS, DELETE, PODS],
         EvictionBlocked(None) => &[PODS],
         DrainTimedOut(Some(_)) => &[BUDGETS, DELETE, DRAIN_AGAIN, NOW],

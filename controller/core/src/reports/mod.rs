@@ -9,7 +9,7 @@ pub(crate) mod readiness_status;
 pub use policy_status::{Warning, warnings};
 use sickbay_api::Quarantine;
 
-use crate::isolation::Marks;
+use crate::{isolation::Marks, objects::NodeView};
 
 /// The most nodes that a status lists by name.
 const MAX_LISTED_NODES: usize = 50;
@@ -18,4 +18,10 @@ const MAX_LISTED_NODES: usize = 50;
 pub fn held_by(session: &Quarantine) -> Option<String> {
     let isolation = session.status.as_ref().filter(|_| session.is_open())?.isolation.as_ref()?;
     Some(Marks::read(isolation).describe())
+}
+
+/// Whether releasing the node now would leave it cordoned, until the GPU Operator has finished a driver upgrade.
+pub fn release_leaves_cordon_to_upgrade(session: &Quarantine, node: &NodeView) -> bool {
+    let isolation = session.status.as_ref().and_then(|status| status.isolation.as_ref());
+    isolation.is_some_and(|isolation| Marks::read(isolation).leaves_cordon_to_upgrade(node))
 }

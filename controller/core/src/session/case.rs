@@ -4,10 +4,11 @@ use sickbay_api::{
     Fault,
     fault::MAX_OCCURRENCES,
     node_health::{Device, NodeHealthStatus},
+    policy::Test,
     quarantine::{Attempt, Request},
 };
 
-use crate::{fleet::Fleet, trigger::Assessment};
+use crate::{fleet::Fleet, policy::Policy, trigger::Assessment};
 
 const MAX_FAULTS: usize = 8;
 const MAX_DEVICES: usize = 32;
@@ -24,6 +25,8 @@ pub struct Case {
     /// Empty for maintenance on a node that no policy selects.
     pub policy: String,
     pub former_policies: Vec<String>,
+    /// Whether the policy that the session began under had tests for it.
+    pub had_tests: bool,
     /// That of the gravest fault so far.
     pub rule_set: String,
     /// The others that have matched, whose tests the node must pass too.
@@ -40,15 +43,31 @@ pub struct Case {
 
 impl Case {
     /// If the session's policy has been deleted or renamed, goes over to the one that now selects the node, and returns
-    /// the old one's name.
+    /// the old one's name. From then on it stays with whichever policy selects the node, because the first to do so may
+    /// only have filled the moment between the two halves of a rename.
     pub fn replace_missing_policy(&mut self, fleet: &Fleet, node: &str) -> Option<String> {
-        if self.policy.is_empty() || fleet.policies.get(&self.policy).is_some() {
+        let is_missing = !self.policy.is_empty() && fleet.policies.get(&self.policy).is_none();
+        let selecting = fleet.policy_of(node).filter(|name| *name != self.policy)?;
+        if !is_missing && self.former_policies.is_empty() {
             return None;
         }
-        let former = std::mem::replace(&mut self.policy, fleet.policy_of(node)?.into());
+        let former = std::mem::replace(&mut self.policy, selecting.into());
         self.former_policies.retain(|name| *name != former);
         push_bounded(&mut self.former_policies, former.clone(), MAX_FORMER_POLICIES);
         Some(former)
+    }
+
+    /// The tests of every rule set that has matched.
+    pub fn tests<'p>(&self, policy: &'p Policy) -> impl Iterator<Item = &'p Test> {
+        let rule_sets = || self.other_rule_sets.iter().chain([&self.rule_set]);
+        policy.spec.validation.tests.iter().filter(move |test| rule_sets().any(|rules| policy.calls_for(rules, test)))
+    }
+
+    pub fn record_tests(&mut self, policy: &Policy) {
+        if self.former_policies.is_empty() {
+            let has_tests = self.tests(policy).next().is_some();
+            self.had_tests = has_tests;
+        }
     }
 
     pub fn record_faults(&mut self, assessment: &Assessment) {

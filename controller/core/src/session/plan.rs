@@ -1,11 +1,7 @@
 //! What an isolated session should do next. It is worked out afresh each time, so it follows new faults and edits of the
 //! policy. Each kind of session has its own plan; this is what they share.
 
-use sickbay_api::{
-    Action, ClearRule, Fault,
-    policy::{Step, Test},
-    quarantine::TriedStep,
-};
+use sickbay_api::{Action, ClearRule, Fault, policy::Step, quarantine::TriedStep};
 
 use super::{case::Case, stage::Progress};
 use crate::{
@@ -62,16 +58,13 @@ impl<'a> Planner<'_, 'a> {
         self.policy.steps(&self.case.rule_set)
     }
 
-    /// The tests of every rule set that has matched.
-    pub fn tests(&self) -> impl Iterator<Item = &'a Test> {
-        let rule_sets = || self.case.other_rule_sets.iter().chain([&self.case.rule_set]);
-        let tests = self.policy.spec.validation.tests.iter();
-        tests.filter(move |test| rule_sets().any(|rules| self.policy.calls_for(rules, test)))
-    }
-
     /// A node that needs no repair is drained only if a test needs its GPUs.
     pub fn validate_without_repair(&self) -> Plan {
-        if !self.progress.is_drained && self.tests().any(needs_gpus) { Plan::DrainAndValidate } else { Plan::Validate }
+        if !self.progress.is_drained && self.case.tests(self.policy).any(needs_gpus) {
+            Plan::DrainAndValidate
+        } else {
+            Plan::Validate
+        }
     }
 
     pub fn repair(&self, index: usize, step: Step, gpus: Vec<String>) -> Plan {

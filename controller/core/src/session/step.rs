@@ -27,6 +27,9 @@ pub fn step(session: &mut Session, facts: &Facts) -> Flow<Option<Call>> {
         enter(session, facts, Next::Release(Grounds::Request));
     }
     take_in_triggers(session, facts);
+    if let Ok(policy) = facts.policy {
+        session.case.record_tests(policy);
+    }
     let Session { case, stage, why } = session;
     let next = match stage {
         Stage::Pending(wait) => pending::step(facts, case, *wait, why),
@@ -137,7 +140,7 @@ pub fn replace_missing_policy(Session { case, stage, why }: &mut Session, target
             // A node that is already repaired needs only its tests, which no limit stops.
             isolated.has_slot &= isolated.progress.last.is_repaired();
             *work = Work::Choosing(work.interrupt());
-            let message = format!("HealthPolicy {former} is gone, so the session follows {}", case.policy);
+            let message = format!("the session follows HealthPolicy {} in place of {former}", case.policy);
             *why = Reason::PolicyReplaced.because(message);
         }
         // A repair that has begun is seen to its end, and a person's part is the same under any policy.

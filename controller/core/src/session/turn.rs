@@ -19,7 +19,7 @@ pub struct Turn<'s, 'a> {
 }
 
 impl<'a> Turn<'_, 'a> {
-    pub fn planner(&self, policy: &'a Policy) -> Planner<'_, 'a> {
+    fn planner(&self, policy: &'a Policy) -> Planner<'_, 'a> {
         self.facts.planner(policy, self.case, &self.isolated.progress)
     }
 

@@ -48,7 +48,13 @@ pub fn hand_off<'a>(turn: &mut Turn<'_, 'a>, policy: &'a Policy, from: Choosing)
         let why = Reason::AgentMissing.because("the node's agent has never reported");
         return Continue(turn.wait(from, Blocker { why, patience: settings.ready_timeout }));
     };
-    let tests = turn.planner(policy).tests().map(|test| test.name.clone()).collect();
+    let tests: Vec<_> = turn.case.tests(policy).map(|test| test.name.clone()).collect();
+    // Nobody decided that this node needs no tests. It has only fallen to a policy that happens to have none.
+    if tests.is_empty() && turn.case.had_tests && turn.isolated.progress.goal == Goal::Own {
+        let message = format!("the session's policy had tests and is gone, and HealthPolicy {} has none", policy.name);
+        let hint = "Give the node a policy with tests, or set spec.release to Validate to go without";
+        return Continue(turn.park(from, Reason::TestsMissing.because(message).hint(hint)));
+    }
     let progress = &mut turn.isolated.progress;
     progress.validations += 1;
     // With neither taint nor cordon the node may take workloads again, which a later test would have to drain.

@@ -269,3 +269,20 @@ fn cordons_that_use_up_max_unavailable_are_counted() {
         [true, false, false]
     );
 }
+
+#[test]
+fn a_persons_cordon_stays_on_a_node_whose_pause_label_was_only_left_behind() {
+    let mut bench = faulty(BY_CORDON, &format!("{{{PAUSED}, spec: {{unschedulable: true}}}}"), "{}");
+    bench.ask("n", "release: Now");
+    assert!(bench.is_cordoned("n") && !has_label(&bench, "n", HELD_LABEL));
+}
+
+#[test]
+fn a_node_that_was_in_service_in_spite_of_a_failed_upgrade_is_returned_as_it_was() {
+    for labels in [json!({STATE: "upgrade-failed"}), json!({STATE: "upgrade-failed", SKIP: "true"})] {
+        let mut bench = faulty("isolation: Cordon", &json!({"metadata": {"labels": labels}}).to_string(), "{}");
+        bench.recover("n");
+        assert_eq!((bench.state("n").as_str(), bench.is_cordoned("n")), ("Closed/Validated", false));
+        assert_eq!(bench.node_object("n")["metadata"]["labels"], labels);
+    }
+}

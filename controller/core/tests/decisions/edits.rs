@@ -150,3 +150,20 @@ fn a_pause_follows_its_sessions_to_an_older_policy_and_stops_nothing_else_there(
     bench.run();
     assert_eq!([bench.state("n"), bench.state("m")], ["Waiting/Paused", "Repairing/Reboot"]);
 }
+
+#[test]
+fn a_policy_with_no_tests_that_fills_the_gap_of_a_rename_neither_releases_the_node_nor_keeps_the_session() {
+    let tested = "validation: {tests: [{name: t, image: i}]}";
+    let mut bench = faulty(tested, "{}", "{}");
+    bench.policy_named("z-rest", "mode: Observe");
+    bench.reboot("n", json!({}));
+    bench.delete_policy("p");
+    bench.run();
+    bench.report("n", json!({}));
+    bench.run();
+    assert_eq!((bench.state("n").as_str(), bench.taints("n").len()), ("Held/TestsMissing", 1));
+    bench.policy_named("new", tested);
+    bench.run();
+    let status = bench.session("n").unwrap();
+    assert_eq!((status.policy.as_str(), status.validation.unwrap().tests), ("new", vec!["t".into()]));
+}

@@ -166,11 +166,16 @@ fn a_taint_that_the_gate_keeps_after_a_pass_takes_the_cordons_place() {
 }
 
 #[test]
-fn an_uninstall_lifts_the_cordon_and_unguards_one_whose_session_is_gone() {
+fn an_uninstall_lifts_the_cordon() {
     let mut bench = fail(beside_operand("{isolation: Auto, mode: Isolate}", GPU_ONLY));
     bench.fleet.settings.uninstalling = true;
     bench.run();
     assert_eq!(marks(&bench), "");
+}
+
+#[test]
+fn a_cordon_whose_session_has_vanished_stays_but_loses_its_guard() {
+    let mut bench = Bench::new("{}");
     bench.node("n", &format!("{{metadata: {{labels: {{{HELD_LABEL}: 'true'}}}}, spec: {{unschedulable: true}}}}"));
     bench.run();
     assert_eq!(marks(&bench), "cordon");
