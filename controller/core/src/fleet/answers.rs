@@ -22,6 +22,7 @@ pub struct Answer {
     /// When the call should be made again, if it still matters.
     pub expires: Timestamp,
     failures: u32,
+    is_guard_trial: bool,
 }
 
 #[derive(Debug, Default)]
@@ -39,9 +40,12 @@ impl Answers {
         self.by_key.remove(key);
     }
 
-    /// Makes every call be made again before its result is next relied on.
+    /// Makes every call be made again before its result is next relied on. Trials of the guard keep their own, much
+    /// longer time, or each deleted node would cost a dry run for every cordoned one.
     pub fn expire(&mut self, now: Timestamp) {
-        self.by_key.values_mut().for_each(|answer| answer.expires = answer.expires.min(now));
+        for answer in self.by_key.values_mut().filter(|answer| !answer.is_guard_trial) {
+            answer.expires = answer.expires.min(now);
+        }
     }
 
     pub fn put(&mut self, call: &Call, result: Result<Reply, String>, took: Duration, now: Timestamp) {
@@ -60,6 +64,7 @@ impl Answers {
         // A decision may need several answers at once, so on a slow server each must outlast the calls after it.
         let chain = if matches!(result, Ok(Reply::Pods(_))) { took } else { took * LONGEST_CHAIN };
         let expires = pause.after(now).checked_add(chain).unwrap_or(now);
-        self.by_key.insert(key, Answer { result, at: now, expires, failures });
+        let is_guard_trial = matches!(call, Call::TryUncordon { .. });
+        self.by_key.insert(key, Answer { result, at: now, expires, failures, is_guard_trial });
     }
 }

@@ -2,7 +2,10 @@
 
 use serde_json::json;
 use sickbay_api::{keys::HELD_LABEL, quarantine::HeldBy};
-use sickbay_core::{fleet::Subject, reason::Reason};
+use sickbay_core::{
+    fleet::{Input, Subject, store::Update},
+    reason::Reason,
+};
 
 use crate::bench::*;
 
@@ -195,4 +198,13 @@ fn observe_says_which_way_the_node_would_be_held() {
     let bench = fail(beside_operand("{isolation: Auto, mode: Observe}", GPU_ONLY));
     assert!(bench.session("n").unwrap().message.contains("would hold the node by a guarded cordon, then drain it"));
     assert_eq!(marks(&bench), "");
+}
+
+#[test]
+fn the_deletion_of_another_node_does_not_have_the_guard_tried_again() {
+    let mut bench = fail(beside_operand("{isolation: Auto, mode: Isolate}", GPU_ONLY));
+    bench.node("m", "{}");
+    let gone = bench.fleet.nodes.get("m").unwrap().clone();
+    bench.fleet.apply(Input::Node(Update::Gone(gone)), bench.now);
+    assert!(bench.next(&Subject::Node("n".into())).is_none());
 }
