@@ -68,7 +68,9 @@ fn no_combination_of_fields_releases_a_faulty_node_or_keeps_a_person_from_doing_
             let mut bench = faulty("mode: Isolate", "{}", "{}");
             rewrite(&mut bench, &status);
             bench.pass("1h");
-            assert_eq!(bench.taints("n").len(), 1, "{status}");
+            // The fault would isolate a released node again, so the taint alone does not show that it stayed.
+            let is_open = bench.fleet.sessions.get("n-1").unwrap().is_open();
+            assert_eq!((is_open, bench.taints("n").len()), (true, 1), "{status}");
             bench.ask("n", "release: Now");
             assert_eq!(
                 (bench.state("n").as_str(), bench.taints("n").len()),
