@@ -1046,6 +1046,8 @@ spec:
                           - NvidiaSmi
                           - DcgmDiag
                           - Nccl
+                          - NcclTests
+                          - NvBandwidth
                           - null
                           nullable: true
                           type: string

@@ -82,6 +82,8 @@ open_enum! { closed,
         NvidiaSmi,
         DcgmDiag,
         Nccl,
+        NcclTests,
+        NvBandwidth,
     }
 }
 

@@ -243,6 +243,11 @@ impl Check {
         let first = template.and_then(|template| template.spec?.containers.into_iter().next());
         let image = test.image.clone().or(first.and_then(|container| container.image));
         let has_image = image.is_some_and(|image| !image.trim().is_empty());
-        self.that(has_image, &format!("{path}.image"), "is needed, here or in the podTemplate's first container");
+        let advice = super::presets::lacking_image(test);
+        let advice = advice.unwrap_or("is needed, here or in the podTemplate's first container");
+        self.that(has_image, &format!("{path}.image"), advice);
+        if let Some(problem) = super::presets::too_many_nodes(test) {
+            self.that(false, &format!("{path}.nodes"), problem);
+        }
     }
 }

@@ -14,6 +14,7 @@ use expression::Expression;
 use jiff::Timestamp;
 use lint::Concern;
 pub(crate) use presets::lacking_time;
+pub use presets::measurements;
 use sickbay_api::{
     Amount, Fault,
     policy::{Drain, HealthPolicySpec, IsolationMode, Limits, RuleSet, Step, Test},

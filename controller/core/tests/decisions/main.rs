@@ -26,6 +26,8 @@ mod outages;
 mod people;
 mod policies;
 mod power;
+mod preset_benchmarks;
+mod preset_measurements;
 mod preset_pods;
 mod preset_scripts;
 mod proof;

@@ -1,15 +1,18 @@
 //! Runs each preset's command, as its Job has it, against the programs in `stand_ins/`, and gives the result to a session.
 
-use std::{env, os::unix::fs::symlink, path::Path, process::Command, sync::LazyLock};
+use std::{env, fs, os::unix::fs::symlink, path::Path, process::Command, sync::LazyLock};
 
 use serde_json::{Value, json};
 
 use crate::{bench::*, preset_pods::launched, test_runs::end_test};
 
-const PASSED: &str = "Validating/AwaitingReport";
-const NOT_RUN: &str = "Held/ValidationNotRun";
+pub const PASSED: &str = "Validating/AwaitingReport";
+pub const NOT_RUN: &str = "Held/ValidationNotRun";
 /// The policy has one step, so the ladder ends at the first failure.
-const FAILED: &str = "Held/TestFailed";
+pub const FAILED: &str = "Held/TestFailed";
+
+pub const TWO_GPUS: (&str, &str) =
+    ("SMI_OUTPUT", "GPU 0: NVIDIA H100 (UUID: GPU-5d)\nGPU 1: NVIDIA H100 (UUID: GPU-6e)");
 
 /// `python3` may be a version manager's script, which would not work without the rest of `PATH`.
 static PYTHON: LazyLock<String> = LazyLock::new(|| {
@@ -17,13 +20,27 @@ static PYTHON: LazyLock<String> = LazyLock::new(|| {
     String::from_utf8(found.stdout).unwrap()
 });
 
+/// How a preset's container ended.
+pub struct Ended {
+    /// The session's state and message.
+    pub session: (String, String),
+    /// What it wrote to its termination message.
+    pub measured: String,
+}
+
+pub fn run(preset: &str, missing: &str, settings: &[(&str, &str)]) -> (String, String) {
+    run_with_args(preset, &[], missing, settings).session
+}
+
 /// The container has the stand-ins, less `missing`, and only those tools that the preset's image has.
-fn run(preset: &str, missing: &str, settings: &[(&str, &str)]) -> (String, String) {
-    let mut bench = launched(&format!("startRetries: 0, tests: [{{name: t, preset: {preset}}}]"));
+/// An empty setting of Sickbay's own is left out of its environment.
+pub fn run_with_args(preset: &str, args: &[&str], missing: &str, settings: &[(&str, &str)]) -> Ended {
+    let mut bench = launched(&format!("startRetries: 0, tests: [{{name: t, preset: {preset}, image: i}}]"));
     let container = &bench.objects["Job"]["spec"]["template"]["spec"]["containers"][0];
     let stand_ins = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/decisions/stand_ins");
     let bin = tempfile::tempdir().unwrap();
-    for name in ["nvidia-smi", "nv-hostengine", "dcgmi", "torchrun"].into_iter().filter(|name| *name != missing) {
+    let programs = ["nvidia-smi", "nv-hostengine", "dcgmi", "torchrun", "all_reduce_perf", "nvbandwidth"];
+    for name in programs.into_iter().filter(|name| *name != missing) {
         symlink(stand_ins.join(name), bin.path().join(name)).unwrap();
     }
     for tool in ["awk", "grep"] {
@@ -36,16 +53,27 @@ fn run(preset: &str, missing: &str, settings: &[(&str, &str)]) -> (String, Strin
     // The kubelet takes `$$` for an escaped `$`.
     let mut words = container["command"].as_array().unwrap().iter().map(|it| it.as_str().unwrap().replace("$$", "$"));
     let variables = container["env"].as_array().unwrap().iter();
-    let output = Command::new(words.next().unwrap())
+    let message = tempfile::NamedTempFile::new().unwrap();
+    let mut command = Command::new(words.next().unwrap());
+    command
         .args(words)
+        .args(args)
         .env_clear()
         .envs([("PATH", bin.path()), ("PYTHONPATH", &stand_ins), ("PYTHONDONTWRITEBYTECODE", Path::new("1"))])
         .envs(variables.map(|it| (it["name"].as_str().unwrap(), it["value"].as_str().unwrap())))
-        .envs(settings.iter().copied())
-        .output()
-        .unwrap();
+        .env("SICKBAY_MEASUREMENTS", message.path());
+    for (name, value) in settings {
+        match *value {
+            "" if name.starts_with("SICKBAY_") => command.env_remove(name),
+            _ => command.env(name, value),
+        };
+    }
+    let output = command.output().unwrap();
     assert_eq!(String::from_utf8_lossy(&output.stderr), "");
-    end_with(&mut bench, output.status.code().unwrap(), &String::from_utf8_lossy(&output.stdout))
+    let measured = fs::read_to_string(message.path()).unwrap();
+    assert!(output.status.success() || measured.is_empty(), "this would hide the log of a failure: {measured}");
+    let session = end_with(&mut bench, output.status.code().unwrap(), &String::from_utf8_lossy(&output.stdout));
+    Ended { session, measured }
 }
 
 /// The session's state and message once the container has ended so.
@@ -62,7 +90,7 @@ fn end_with(bench: &mut Bench, code: i32, log: &str) -> (String, String) {
 }
 
 #[track_caller]
-fn expect((state, message): (String, String), wanted: &str, words: &str) {
+pub fn expect((state, message): (String, String), wanted: &str, words: &str) {
     assert!(state == wanted && message.contains(words), "wanted {wanted} with {words:?}, got {state}: {message}");
 }
 
@@ -109,7 +137,7 @@ fn nvidia_smi_that_exits_with_0_fails_a_gpu_that_it_cannot_read_but_not_a_fan() 
 
 #[test]
 fn no_preset_blames_the_node_for_a_container_with_no_gpu_or_an_image_for_another_processor() {
-    for preset in ["NvidiaSmi", "DcgmDiag", "Nccl"] {
+    for preset in ["NvidiaSmi", "DcgmDiag", "Nccl", "NcclTests", "NvBandwidth"] {
         expect(run(preset, "nvidia-smi", &[]), NOT_RUN, "validation.runtimeClassName");
         expect(run(preset, "", &[("SMI_STATUS", "6"), ("SMI_OUTPUT", "No devices were found")]), NOT_RUN, "no GPU");
         expect(run(preset, "", &[("SMI_STATUS", "15"), ("SMI_OUTPUT", "GPU is lost")]), FAILED, "GPU is lost");
@@ -162,7 +190,7 @@ fn dcgm_report(usual: &str, findings: &[Finding]) -> String {
 }
 
 /// As JsonCpp's `toStyledString` writes it.
-fn styled(mut report: Value) -> String {
+pub fn styled(mut report: Value) -> String {
     report.sort_all_objects();
     format!("{report:#}").replace("\": ", "\" : ").replace("  ", "\t")
 }
@@ -232,11 +260,15 @@ fn nccl_fails_a_node_for_a_wrong_sum_or_a_late_error_but_not_for_its_set_up() {
         ("1", "", FAILED, "a wrong sum on GPU 0"),
         ("20", "", FAILED, "a wrong sum on GPU 0"),
         ("2", "NCCL error: unhandled cuda error", FAILED, "unhandled cuda error"),
+        ("25", "NCCL error: unhandled cuda error", FAILED, "unhandled cuda error"),
     ] {
         expect(run("Nccl", "", &[("TORCH_RAISES_AT", at), ("TORCH_ERROR", error)]), state, words);
     }
+    expect(run("Nccl", "", &[("TORCH_FREE_MIB", "512")]), NOT_RUN, "out of memory");
     let split = "GPU 0: NVIDIA A100 (UUID: GPU-5d1c7a52)\n  MIG 1g.5gb      Device  0: (UUID: MIG-c6d4f1ef)";
-    expect(run("Nccl", "", &[("SMI_OUTPUT", split)]), NOT_RUN, "MIG");
+    for preset in ["Nccl", "NcclTests", "NvBandwidth"] {
+        expect(run(preset, "", &[("SMI_OUTPUT", split)]), NOT_RUN, "MIG");
+    }
 }
 
 #[test]

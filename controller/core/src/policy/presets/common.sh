@@ -12,6 +12,36 @@ not_run() {
   exit 126
 }
 
+# Ends the test as passed. $1 has a line `NAME VALUE UNIT` for each GPU or link, and may be empty. The lowest value of
+# each name is reported, so that one slow GPU is not averaged away.
+# Nothing else writes the file, since Kubernetes gives the log of a failed test only if the file is empty.
+pass_with() {
+  lowest=$(printf '%s\n' "$1" | LC_ALL=C awk '
+    NF != 3 || $2 !~ /^[0-9]+(\.[0-9]*)?(e[-+][0-9]+)?$/ { next }
+    !($1 in units) { names[++count] = $1; units[$1] = $3; values[$1] = $2 + 0 }
+    $2 + 0 < values[$1] { values[$1] = $2 + 0 }
+    END { for (i = 1; i <= count; i++) printf "measure %s %.2f %s\n", names[i], values[names[i]], units[names[i]] }')
+  [ -n "$lowest" ] || exit 0
+  printf '%s\n' "$lowest"
+  [ -n "$SICKBAY_MEASUREMENTS" ] || exit 0
+  printf '%s\n' "$lowest" 2>/dev/null >"$SICKBAY_MEASUREMENTS" ||
+    not_run "the test passed, but could not write its measurements to $SICKBAY_MEASUREMENTS"
+  exit 0
+}
+
+# Prints the first line of $log that matches, and fails if none does.
+first_line() { printf '%s\n' "$log" | grep -E -m 1 "$1"; }
+
+# The errors of CUDA that only faulty hardware explains.
+hardware_errors='uncorrectable (ECC|NVLink) error|unspecified launch failure'
+
+# For use after `run_smi -L`. $1 says why the test needs whole GPUs.
+refuse_mig() {
+  case $smi in
+    *'UUID: MIG-'*) not_run "the GPUs are split by MIG, and $1" ;;
+  esac
+}
+
 # Runs nvidia-smi and leaves its output in $smi. Returns only if that shows nothing wrong.
 run_smi() {
   command -v nvidia-smi >/dev/null ||

@@ -5,9 +5,9 @@ status=$?
 
 # dcgmi exits with 226 both for faulty hardware and for a wrong set-up, so only its findings tell the two apart.
 # It prints one key on each line, in alphabetical order. So a finding's test, GPU, status and numbers come before its text.
-printf '%s\n' "$report" | awk -v status="$status" '
-  # DCGM files every error of CUDA under software. These are the words on which the Nccl preset fails a node too.
-  function names_hardware(text) { return text ~ /uncorrectable (ECC|NVLink) error|unspecified launch failure/ }
+printf '%s\n' "$report" | awk -v status="$status" -v hardware_errors="$hardware_errors" '
+  # DCGM files every error of CUDA under software, so only its words tell.
+  function names_hardware(text) { return text ~ hardware_errors }
   # The numbers are those of dcgm_errors.h.
   function kind_of_finding() {
     if (names_hardware(value)) return "hardware"
@@ -79,4 +79,18 @@ printf '%s\n' "$report" | awk -v status="$status" '
     if (status == 0 || (status == 226 && findings && results["Pass"])) exit 0
     print "dcgmi exited with " status ", and found nothing wrong with the hardware"
     exit 126
-  }'
+  }' || exit
+
+# The figures are in sentences, among each GPU's `info`. The PCIe test runs from level 2, and the burn from level 3.
+pass_with "$(printf '%s\n' "$report" | awk '
+  function figure(name, before, unit) {
+    if (match($0, before)) print name, number_at(RSTART + RLENGTH), unit
+  }
+  function number_at(start,    rest) { rest = substr($0, start); sub(/ .*/, "", rest); return rest }
+  { gsub(/\\t/, " ") }
+  / GB\/s/ {
+    figure("host-to-device", "Host to GPU bandwidth: *", "GB/s")
+    figure("device-to-host", "GPU to Host bandwidth: *", "GB/s")
+    figure("bidirectional", "bidirectional bandwidth: *", "GB/s")
+  }
+  / gigaflops/ { figure("gigaflops", "calculated at approximately ", "GFLOPS") }')"

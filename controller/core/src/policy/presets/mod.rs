@@ -17,7 +17,8 @@ const SHARED_MEMORY: (&str, &str) = ("shm", "/dev/shm");
 
 struct Recipe {
     /// With its registry, since CRI-O may refuse a short name. Each is published for both amd64 and arm64.
-    image: &'static str,
+    /// There is none where no image of the program's maker is sure to have it.
+    image: Option<&'static str>,
     script: &'static str,
     env: &'static [(&'static str, &'static str)],
     capability: Option<&'static str>,
@@ -29,7 +30,7 @@ impl Recipe {
     fn of(preset: Preset) -> Option<Self> {
         Some(match preset {
             Preset::NvidiaSmi => Self {
-                image: "docker.io/nvidia/cuda:12.8.1-base-ubuntu24.04",
+                image: Some("docker.io/nvidia/cuda:12.8.1-base-ubuntu24.04"),
                 script: include_str!("nvidia_smi.sh"),
                 // The runtime would refuse the image on a driver older than its CUDA, which nvidia-smi does not use.
                 env: &[("NVIDIA_DISABLE_REQUIRE", "true")],
@@ -37,18 +38,32 @@ impl Recipe {
                 shares_memory: false,
             },
             Preset::DcgmDiag => Self {
-                image: "nvcr.io/nvidia/cloud-native/dcgm:4.6.0-1-ubuntu24.04",
+                image: Some("nvcr.io/nvidia/cloud-native/dcgm:4.6.0-1-ubuntu24.04"),
                 script: include_str!("dcgm_diag.sh"),
                 env: &[DCGM_LEVEL],
                 capability: Some("SYS_ADMIN"),
                 shares_memory: false,
             },
             Preset::Nccl => Self {
-                image: "nvcr.io/nvidia/pytorch:25.06-py3",
+                image: Some("nvcr.io/nvidia/pytorch:25.06-py3"),
                 script: include_str!("nccl.sh"),
                 env: &[],
                 capability: None,
                 shares_memory: true,
+            },
+            Preset::NcclTests => Self {
+                image: None,
+                script: include_str!("nccl_tests.sh"),
+                env: &[],
+                capability: None,
+                shares_memory: true,
+            },
+            Preset::NvBandwidth => Self {
+                image: None,
+                script: include_str!("nvbandwidth.sh"),
+                env: &[],
+                capability: None,
+                shares_memory: false,
             },
             Preset::Unknown => return None,
         })
@@ -57,7 +72,7 @@ impl Recipe {
     fn fill_in(&self, test: &mut Test, pod: &mut PodSpec, gpu_resource: &str) {
         let mut container = take_test_container(pod);
         if container.image.is_none() {
-            test.image.get_or_insert_with(|| self.image.into());
+            test.image = test.image.take().or(self.image.map(Into::into));
         }
         if test.command.is_empty() && container.command.is_none() {
             // The last word is the script's $0, so that the container's `args` become its arguments.
@@ -101,6 +116,37 @@ pub fn expand(validation: &mut Validation) {
         }
         test.pod_template = Some(json!(template));
     }
+}
+
+/// The names that a preset's script can report. Which of them it does depends on the node, and on DCGM's level.
+pub fn measurements(preset: Preset) -> &'static [&'static str] {
+    match preset {
+        Preset::NvidiaSmi | Preset::Unknown => &[],
+        Preset::DcgmDiag => &["host-to-device", "device-to-host", "bidirectional", "gigaflops"],
+        Preset::Nccl | Preset::NcclTests => &["bus-bandwidth"],
+        Preset::NvBandwidth => &["host-to-device", "device-to-host", "device-to-device"],
+    }
+}
+
+/// What to say of a test's missing `image`, if its preset supplies none.
+pub fn lacking_image(test: &Test) -> Option<&'static str> {
+    match test.preset? {
+        Preset::NcclTests => {
+            Some("is needed: NcclTests has none of its own. Give one with all_reduce_perf on its PATH")
+        }
+        Preset::NvBandwidth => {
+            Some("is needed: NvBandwidth has none of its own. Give one with nvbandwidth on its PATH")
+        }
+        _ => None,
+    }
+}
+
+/// What to say of a test's `nodes`, if its preset cannot span that many.
+pub fn too_many_nodes(test: &Test) -> Option<&'static str> {
+    let needs_launcher = matches!(test.preset?, Preset::NcclTests | Preset::NvBandwidth);
+    (needs_launcher && test.nodes > 1).then_some(
+        "must be 1: this preset spans nodes only under an MPI launcher, which tests do not have. Use the Nccl preset",
+    )
 }
 
 /// The time that a test may need on a healthy node, if its timeout is less. The test may be as written, or expanded.
