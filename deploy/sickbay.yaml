@@ -6,6 +6,15 @@ metadata:
   labels: {pod-security.kubernetes.io/enforce: privileged}
 # Generated from deploy/helm/sickbay by scripts/manifest.
 ---
+# Below Cluster Autoscaler's cutoff of -10, so these pods neither keep a node nor ask for one.
+apiVersion: scheduling.k8s.io/v1
+kind: PriorityClass
+metadata:
+  name: sickbay-preemptible
+description: Tests of idle nodes, which give way to every other pod.
+value: -1000000
+preemptionPolicy: Never
+---
 # GKE admits pods of these classes only where a quota names them. This one sets no limit, so the API server need not
 # update it for every agent that starts.
 apiVersion: v1
@@ -408,6 +417,10 @@ spec:
   nodeSelector:
     matchLabels:
       nvidia.com/gpu.present: "true"
+  repair:
+    relapses:
+      count: 3
+      within: 7d
   validation:
     retainTaints: true
 ---

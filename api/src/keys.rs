@@ -21,6 +21,10 @@ pub const GUARD_POLICY: &str = "sickbay-guard";
 pub const EXCLUDE_LABEL: &str = "sickbay.dev/exclude";
 /// Nodes with the same value should have the same hardware. It takes the place of the instance type.
 pub const PEER_GROUP_LABEL: &str = "sickbay.dev/peer-group";
+/// On a Node whose policy has idle tests: when it last passed them, in seconds since 1970.
+pub const TESTED_AT_LABEL: &str = "sickbay.dev/tested-at";
+/// The PriorityClass of the pods of idle tests and of borrowed partners.
+pub const PREEMPTIBLE_PRIORITY_CLASS: &str = "sickbay-preemptible";
 /// The value of a GPU Operator `nvidia.com/gpu.deploy.*` label while its client is paused for a GPU reset.
 pub const PAUSED_FOR_RESET: &str = "paused-for-gpu-reset";
 

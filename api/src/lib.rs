@@ -11,6 +11,7 @@ pub mod conditions;
 pub mod crds;
 pub mod fault;
 pub mod keys;
+pub mod measurement;
 pub mod node_health;
 pub mod order;
 pub mod period;

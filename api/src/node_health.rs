@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use crate::{
     Fault, Period,
     conditions::Condition,
+    measurement::TestRecord,
     order::{Order, OrderProgress, RepairSupport},
     quarantine::{Isolation, TaintedGpu},
     readiness::ReadinessRecord,
@@ -41,7 +42,7 @@ pub struct NodeHealthSpec {
     pub session: Option<String>,
     /// Faults with a sequence up to this one have been dealt with, and open no session.
     pub acknowledged: u64,
-    /// Node conditions that a person released the node in spite of. They open no session until they change.
+    /// Node conditions and failed tests that a person released the node in spite of. They open no session until they recur.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub acknowledged_conditions: Vec<String>,
     /// The sequences of the maintenance notices that a person released the node in spite of. `acknowledged` does not
@@ -70,6 +71,9 @@ pub struct NodeHealthSpec {
     /// The latest faults that opened no session, and the pods that they hit. Not for the agent.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub hits: Vec<Hit>,
+    /// What the node's tests have measured, latest first. Not for the agent.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub measurements: Vec<TestRecord>,
 }
 
 /// A copy of a session's record of what is ours on its node. If the session is lost, the next one takes these over.

@@ -5,7 +5,7 @@ use kube::{CustomResource, KubeSchema};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::conditions::Condition;
+use crate::{conditions::Condition, measurement::Measurement};
 
 /// Immutable.
 #[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, KubeSchema)]
@@ -24,6 +24,7 @@ use crate::conditions::Condition;
     printcolumn(name = "Detail", type_ = "string", json_path = r#".status.conditions[?(@.type=="Passed")].message"#)
 )]
 #[x_kube(validation = Rule::new("self == oldSelf").message("spec is immutable"))]
+#[serde(rename_all = "camelCase")]
 pub struct ValidationRequestSpec {
     #[schemars(length(min = 1, max = 128))]
     pub nodes: Vec<NodeName>,
@@ -34,6 +35,22 @@ pub struct ValidationRequestSpec {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 16))]
     pub tests: Vec<String>,
+    /// A node that fails a test twice gets a session, as for a fault.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub quarantine_on_failure: bool,
+    /// Set by the controller on an idle test, which gives way to any other use of the node.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub idle: bool,
+    /// Set by the controller where it borrows the node as this one's partner. Such a request gives way too.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub partner_of: Option<Member>,
+}
+
+impl ValidationRequestSpec {
+    /// Whether its tests end as soon as anything else wants the node.
+    pub fn is_preemptible(&self) -> bool {
+        self.idle || self.partner_of.is_some()
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -106,6 +123,12 @@ pub struct NodeValidation {
     /// Whether a session had taken the node out for a fault when its tests started.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub had_fault: bool,
+    /// The tests had only the one GPU that a session had taken out.
+    #[serde(rename = "oneGPU", skip_serializing_if = "std::ops::Not::not")]
+    pub one_gpu: bool,
+    /// It failed a test that has failed on node after node, so the failure opens no session.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub doubted: bool,
     pub tests: Vec<TestRun>,
 }
 
@@ -134,6 +157,9 @@ pub struct TestRun {
     pub ended_at: Option<Timestamp>,
     /// How many times it ran and failed.
     pub failures: u32,
+    /// When the first of those launches began.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub failing_since: Option<Timestamp>,
     /// How many times it could not run.
     pub failed_starts: u32,
     /// The latest launch.
@@ -144,6 +170,15 @@ pub struct TestRun {
     /// The end of the log of the last failure.
     #[serde(skip_serializing_if = "String::is_empty")]
     pub log: String,
+    /// What the latest launch reported.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub measurements: Vec<Measurement>,
+    /// With `measurements`: a digest of what was run, and on how many nodes.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub setup: String,
+    /// After a test of several nodes has failed: the nodes that could be the cause, this one included.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub suspects: Vec<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -173,11 +208,35 @@ pub struct Batch {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Member {
+    #[schemars(length(max = 253))]
     pub request: String,
+    #[schemars(length(max = 253))]
     pub node: String,
 }
 
+impl NodeValidation {
+    pub fn run_of(&self, test: &str) -> Option<&TestRun> {
+        self.tests.iter().find(|run| run.name == test)
+    }
+}
+
+impl TestRun {
+    pub fn batch(&self) -> Option<&Batch> {
+        self.launch.as_ref()?.batch.as_ref()
+    }
+
+    /// Whether a failure can only be this node's: it ran alone, or every partner has been ruled out.
+    pub fn singles_out_node(&self) -> bool {
+        self.batch().is_none() || self.suspects.len() == 1
+    }
+}
+
 impl ValidationRequest {
+    /// Whether it has the node under test, or has yet to get to it.
+    pub fn awaits(&self, node: &str) -> bool {
+        self.spec.nodes.iter().any(|it| it.name == node) && !self.node(node).is_some_and(|it| it.verdict.is_final())
+    }
+
     pub fn is_finished(&self) -> bool {
         self.status
             .as_ref()

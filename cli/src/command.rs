@@ -157,6 +157,9 @@ pub enum ClusterCommand {
         /// Only this test; may be repeated
         #[arg(long, value_name = "NAME")]
         test: Vec<String>,
+        /// Open a session, as for a fault, on each node that fails a test twice
+        #[arg(long, conflicts_with = "policy")]
+        quarantine_on_failure: bool,
     },
     /// Stop new isolation, drains and repairs
     Pause {

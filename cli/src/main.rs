@@ -116,7 +116,9 @@ async fn run_on(cluster: &Cluster, command: ClusterCommand) -> anyhow::Result<Ex
         ClusterCommand::Approve(request) => requests::request(cluster, request, Request::Approve, &[]).await,
         ClusterCommand::Retry(request) => requests::request(cluster, request, Request::Retry, &[]).await,
         ClusterCommand::Drill { node, yes, why, waiting } => open::drill(cluster, node, yes, why, waiting).await,
-        ClusterCommand::Validate { request, policy, test } => act::validate::run(cluster, request, policy, test).await,
+        ClusterCommand::Validate { request, policy, test, quarantine_on_failure } => {
+            act::validate::run(cluster, request, policy, test, quarantine_on_failure).await
+        }
         ClusterCommand::Pause { switch, allow_isolation } => {
             act::pause::pause(cluster, &switch.policy, switch.why, allow_isolation, switch.timeout).await
         }

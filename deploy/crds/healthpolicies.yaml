@@ -471,6 +471,25 @@ spec:
                     maximum: 16.0
                     minimum: 1.0
                     type: integer
+                  relapses:
+                    description: Hold a node or a GPU that keeps failing although each repair worked.
+                    nullable: true
+                    properties:
+                      count:
+                        description: >-
+                          The fault that makes this many, itself included, is held for a person instead
+                          of being repaired.
+                        format: int64
+                        maximum: 16.0
+                        minimum: 2.0
+                        type: integer
+                      within:
+                        pattern: ^([0-9]{1,8}(ms|s|m|h|d)){1,5}$
+                        type: string
+                    required:
+                    - count
+                    - within
+                    type: object
                   steps:
                     default:
                     - action: Reboot
@@ -847,6 +866,7 @@ spec:
                 type: array
               validation:
                 default:
+                  borrowIdleNodes: true
                   gpuResource: nvidia.com/gpu
                   maxConcurrent: 50
                   prePull:
@@ -865,6 +885,12 @@ spec:
                   startTimeout: 10m
                   tests: []
                 properties:
+                  borrowIdleNodes:
+                    default: true
+                    description: >-
+                      Let a healthy node whose GPUs are free be the partner in a test of several
+                      nodes.
+                    type: boolean
                   draDriver:
                     description: "Where GPUs come through DRA: the driver, such as gpu.nvidia.com, whose devices the tests wait for."
                     nullable: true
@@ -873,6 +899,38 @@ spec:
                     default: nvidia.com/gpu
                     description: The extended resource that the device plugin advertises.
                     type: string
+                  idle:
+                    description: Test nodes whose GPUs are free, every so often.
+                    nullable: true
+                    properties:
+                      every:
+                        default: 1d
+                        description: How long after its last pass a node is due again.
+                        pattern: ^([0-9]{1,8}(ms|s|m|h|d)){1,5}$
+                        type: string
+                      idleFor:
+                        default: 15m
+                        description: >-
+                          How long a node's GPUs must have been free. Keep it above the time after which
+                          an autoscaler removes the node.
+                        pattern: ^([0-9]{1,8}(ms|s|m|h|d)){1,5}$
+                        type: string
+                      maxConcurrent:
+                        default: 5%
+                        description: How many of the policy's nodes may be under idle tests at once.
+                        maximum: 1000000.0
+                        minimum: 0.0
+                        nullable: true
+                        pattern: ^((100|[0-9]{1,2})%|[0-9]{1,6})$
+                        x-kubernetes-int-or-string: true
+                      tests:
+                        default: []
+                        description: The names of the tests to run. By default, all of the policy's.
+                        items:
+                          type: string
+                        maxItems: 16
+                        type: array
+                    type: object
                   maxConcurrent:
                     default: 50
                     description: >-
@@ -1010,6 +1068,50 @@ spec:
                           items:
                             type: string
                           type: array
+                        expect:
+                          description: What the figures that it reports must be.
+                          items:
+                            description: A test that passes in every other way fails if one of these is not met.
+                            properties:
+                              lowerIsBetter:
+                                default: false
+                                description: For the tolerances, where the figure is a time or a temperature.
+                                type: boolean
+                              max:
+                                description: The ceiling.
+                                format: double
+                                nullable: true
+                                type: number
+                              measurement:
+                                description: The name under which the test reports the figure.
+                                type: string
+                              min:
+                                description: The floor, in the unit that the test reports.
+                                format: double
+                                nullable: true
+                                type: number
+                              minPeers:
+                                default: 5
+                                description: With fewer like nodes than this, `peerTolerance` gives no verdict.
+                                format: int64
+                                maximum: 1000.0
+                                minimum: 3.0
+                                type: integer
+                              pastTolerance:
+                                description: How much worse than the median of the node's own last passes it may be.
+                                nullable: true
+                                pattern: ^([1-9][0-9]?(\.[0-9])?|0\.[1-9])%$
+                                type: string
+                              peerTolerance:
+                                description: How much worse than the median of like nodes it may be, such as 10%.
+                                nullable: true
+                                pattern: ^([1-9][0-9]?(\.[0-9])?|0\.[1-9])%$
+                                type: string
+                            required:
+                            - measurement
+                            type: object
+                          maxItems: 8
+                          type: array
                         image:
                           description: The first container's image.
                           nullable: true
@@ -1062,6 +1164,10 @@ spec:
                           default: 10m
                           description: How long it may run. Running longer is a failure.
                           pattern: ^([0-9]{1,8}(ms|s|m|h|d)){1,5}$
+                          type: string
+                        topologyKey:
+                          description: "With `nodes`: a node label, such as nvidia.com/gpu.clique. Only nodes with the same value run it together."
+                          nullable: true
                           type: string
                       required:
                       - name

@@ -44,8 +44,8 @@ spec:
                 type: integer
               acknowledgedConditions:
                 description: >-
-                  Node conditions that a person released the node in spite of. They open no
-                  session until they change.
+                  Node conditions and failed tests that a person released the node in spite of.
+                  They open no session until they recur.
                 items:
                   type: string
                 type: array
@@ -219,6 +219,65 @@ spec:
                     description: The Quarantine's name.
                     type: string
                 type: object
+              measurements:
+                description: What the node's tests have measured, latest first. Not for the agent.
+                items:
+                  description: The latest figures of one test on one node.
+                  properties:
+                    endedAt:
+                      default: "1970-01-01T00:00:00Z"
+                      format: date-time
+                      pattern: >-
+                        ^([0-8]|9[0-8]|99[0-8]|999[0-8]|9999-(0|1[01]|12-[0-2]))[-0-9]*T[0-9:]{8}(\.[0-9]{1,9})?(Z|[+-][01].:[0-5].)$|^9999-12-30T([01].:..:..|2[01]:..:..|22:00:00)(\.[0-9]{1,9})?Z$
+                      type: string
+                    figures:
+                      default: []
+                      items:
+                        description: One figure of one run of a test.
+                        properties:
+                          name:
+                            default: ""
+                            type: string
+                          past:
+                            default: []
+                            description: Its values in the last few runs that passed, oldest first.
+                            items:
+                              format: double
+                              type: number
+                            type: array
+                          peerMedian:
+                            format: double
+                            nullable: true
+                            type: number
+                          peers:
+                            default: 0
+                            description: How many like nodes had this figure when it was judged.
+                            format: int64
+                            maximum: 4294967295
+                            minimum: 0.0
+                            type: integer
+                          unit:
+                            type: string
+                          value:
+                            default: 0.0
+                            format: double
+                            type: number
+                        type: object
+                      type: array
+                    passed:
+                      default: false
+                      type: boolean
+                    setup:
+                      default: ""
+                      description: >-
+                        A digest of what the test runs, and on how many nodes. Only figures of the same
+                        setup are compared.
+                      type: string
+                    test:
+                      default: ""
+                      type: string
+                  type: object
+                type: array
               order:
                 description: The repair to carry out.
                 nullable: true

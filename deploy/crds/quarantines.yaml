@@ -812,6 +812,11 @@ spec:
                 pattern: >-
                   ^([0-8]|9[0-8]|99[0-8]|999[0-8]|9999-(0|1[01]|12-[0-2]))[-0-9]*T[0-9:]{8}(\.[0-9]{1,9})?(Z|[+-][01].:[0-5].)$|^9999-12-30T([01].:..:..|2[01]:..:..|22:00:00)(\.[0-9]{1,9})?Z$
                 type: string
+              relapsed:
+                description: >-
+                  The session has been held for `repair.relapses`. The node's count starts afresh
+                  after it.
+                type: boolean
               release:
                 nullable: true
                 properties:
@@ -1022,7 +1027,7 @@ spec:
                 nullable: true
                 properties:
                   conditions:
-                    description: The matching node conditions.
+                    description: The matching node conditions, and the failed tests that call for a session.
                     items:
                       type: string
                     type: array

@@ -36,6 +36,11 @@ spec:
           spec:
             description: Immutable.
             properties:
+              idle:
+                description: >-
+                  Set by the controller on an idle test, which gives way to any other use of the
+                  node.
+                type: boolean
               nodes:
                 items:
                   properties:
@@ -49,9 +54,28 @@ spec:
                 maxItems: 128
                 minItems: 1
                 type: array
+              partnerOf:
+                description: >-
+                  Set by the controller where it borrows the node as this one's partner. Such a
+                  request gives way too.
+                nullable: true
+                properties:
+                  node:
+                    maxLength: 253
+                    type: string
+                  request:
+                    maxLength: 253
+                    type: string
+                required:
+                - node
+                - request
+                type: object
               policy:
                 description: The HealthPolicy that defines the tests. By default, the first node's.
                 type: string
+              quarantineOnFailure:
+                description: A node that fails a test twice gets a session, as for a fault.
+                type: boolean
               tests:
                 description: Names of the policy's tests. By default, all of them.
                 items:
@@ -159,6 +183,11 @@ spec:
                       pattern: >-
                         ^([0-8]|9[0-8]|99[0-8]|999[0-8]|9999-(0|1[01]|12-[0-2]))[-0-9]*T[0-9:]{8}(\.[0-9]{1,9})?(Z|[+-][01].:[0-5].)$|^9999-12-30T([01].:..:..|2[01]:..:..|22:00:00)(\.[0-9]{1,9})?Z$
                       type: string
+                    doubted:
+                      description: >-
+                        It failed a test that has failed on node after node, so the failure opens no
+                        session.
+                      type: boolean
                     hadFault:
                       description: Whether a session had taken the node out for a fault when its tests started.
                       type: boolean
@@ -168,6 +197,9 @@ spec:
                     name:
                       default: ""
                       type: string
+                    oneGPU:
+                      description: The tests had only the one GPU that a session had taken out.
+                      type: boolean
                     reason:
                       default: ""
                       type: string
@@ -198,6 +230,13 @@ spec:
                             maximum: 4294967295
                             minimum: 0.0
                             type: integer
+                          failingSince:
+                            description: When the first of those launches began.
+                            format: date-time
+                            nullable: true
+                            pattern: >-
+                              ^([0-8]|9[0-8]|99[0-8]|999[0-8]|9999-(0|1[01]|12-[0-2]))[-0-9]*T[0-9:]{8}(\.[0-9]{1,9})?(Z|[+-][01].:[0-5].)$|^9999-12-30T([01].:..:..|2[01]:..:..|22:00:00)(\.[0-9]{1,9})?Z$
+                            type: string
                           failures:
                             default: 0
                             description: How many times it ran and failed.
@@ -217,8 +256,10 @@ spec:
                                     items:
                                       properties:
                                         node:
+                                          maxLength: 253
                                           type: string
                                         request:
+                                          maxLength: 253
                                           type: string
                                       required:
                                       - node
@@ -262,9 +303,44 @@ spec:
                           log:
                             description: The end of the log of the last failure.
                             type: string
+                          measurements:
+                            description: What the latest launch reported.
+                            items:
+                              description: One figure of one run of a test.
+                              properties:
+                                name:
+                                  default: ""
+                                  type: string
+                                peerMedian:
+                                  format: double
+                                  nullable: true
+                                  type: number
+                                peers:
+                                  default: 0
+                                  description: How many like nodes had this figure when it was judged.
+                                  format: int64
+                                  maximum: 4294967295
+                                  minimum: 0.0
+                                  type: integer
+                                unit:
+                                  type: string
+                                value:
+                                  default: 0.0
+                                  format: double
+                                  type: number
+                              type: object
+                            type: array
                           name:
                             default: ""
                             type: string
+                          setup:
+                            description: "With `measurements`: a digest of what was run, and on how many nodes."
+                            type: string
+                          suspects:
+                            description: "After a test of several nodes has failed: the nodes that could be the cause, this one included."
+                            items:
+                              type: string
+                            type: array
                           verdict:
                             default: Pending
                             type: string

@@ -15,6 +15,7 @@ spec:
   repair:
     steps:
       - {action: Reboot, timeout: 20m}
+    relapses: {count: 3, within: 7d}
   validation:
     retainTaints: true
     settle: 2s

@@ -15,7 +15,8 @@ use crate::{
     repository, yaml,
 };
 
-const ACCESS_KINDS: [&str; 7] = [
+const ACCESS_KINDS: [&str; 8] = [
+    "PriorityClass",
     "ServiceAccount",
     "Role",
     "RoleBinding",

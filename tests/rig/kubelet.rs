@@ -112,8 +112,12 @@ fn sync_pod(host: &Host, pod: &Pod) -> bool {
         "Pending" => set("Running", json!({"running": {}})),
         "Running" if pod.labels().contains_key(REQUEST_LABEL) && !host.behaviour().holds_tests => {
             let code = host.behaviour().test_exits.front().copied().unwrap_or(0);
-            let (phase, reason, log) =
-                if code == 0 { ("Succeeded", "Completed", "") } else { ("Failed", "Error", "GPU 3: Fail") };
+            let message = host.behaviour().test_message.clone();
+            let (phase, reason, log) = if code == 0 {
+                ("Succeeded", "Completed", message.as_str())
+            } else {
+                ("Failed", "Error", "GPU 3: Fail")
+            };
             let has_ended = set(phase, json!({"terminated": {"exitCode": code, "reason": reason, "message": log}}));
             if has_ended {
                 host.behaviour().test_exits.pop_front();

@@ -48,6 +48,8 @@ pub struct Behaviour {
     pub holds_tests: bool,
     /// The exit codes of the next test pods. After them, tests pass.
     pub test_exits: VecDeque<i32>,
+    /// The termination message of a test that passes.
+    pub test_message: String,
     /// Kernel lines that every boot prints.
     pub boot_log: Vec<String>,
     /// The device plugin has not come back.

@@ -1,6 +1,7 @@
 //! `HealthPolicy`: which nodes, which faults, and what to do about them.
 
 mod drain;
+mod expectation;
 mod limits;
 mod repair;
 mod rule_set;
@@ -8,6 +9,7 @@ mod status;
 mod validation;
 
 pub use drain::*;
+pub use expectation::*;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 use kube::CustomResource;
 pub use limits::*;

@@ -23,6 +23,9 @@ pub struct Repair {
     pub hold_autoscaler: bool,
     /// While one GPU is out alone: how long a repair that needs the whole node waits for the other GPUs to be free.
     pub wait_for_idle: Period,
+    /// Hold a node or a GPU that keeps failing although each repair worked.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub relapses: Option<Relapses>,
 }
 
 impl Default for Repair {
@@ -35,8 +38,17 @@ impl Default for Repair {
             driver_upgrade_timeout: Period::minutes(45),
             hold_autoscaler: false,
             wait_for_idle: Period::seconds(0),
+            relapses: None,
         }
     }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Relapses {
+    /// The fault that makes this many, itself included, is held for a person instead of being repaired.
+    #[schemars(range(min = 2, max = 16))]
+    pub count: u32,
+    pub within: Period,
 }
 
 open_enum! { closed,

@@ -3,7 +3,8 @@
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize};
 
-use crate::{Period, Taint};
+use super::Expectation;
+use crate::{Amount, Period, Taint};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
@@ -39,6 +40,11 @@ pub struct Validation {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub runtime_class_name: Option<String>,
     pub pre_pull: PrePull,
+    /// Test nodes whose GPUs are free, every so often.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub idle: Option<IdleTests>,
+    /// Let a healthy node whose GPUs are free be the partner in a test of several nodes.
+    pub borrow_idle_nodes: bool,
 }
 
 impl Default for Validation {
@@ -58,6 +64,33 @@ impl Default for Validation {
             dra_driver: None,
             runtime_class_name: None,
             pre_pull: PrePull::default(),
+            idle: None,
+            borrow_idle_nodes: true,
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+pub struct IdleTests {
+    /// How long after its last pass a node is due again.
+    pub every: Period,
+    /// The names of the tests to run. By default, all of the policy's.
+    #[schemars(length(max = 16))]
+    pub tests: Vec<String>,
+    /// How many of the policy's nodes may be under idle tests at once.
+    pub max_concurrent: Amount,
+    /// How long a node's GPUs must have been free. Keep it above the time after which an autoscaler removes the node.
+    pub idle_for: Period,
+}
+
+impl Default for IdleTests {
+    fn default() -> Self {
+        Self {
+            every: Period::hours(24),
+            tests: Vec::new(),
+            max_concurrent: Amount::Percent(5),
+            idle_for: Period::minutes(15),
         }
     }
 }
@@ -129,6 +162,13 @@ pub struct Test {
     #[serde(default)]
     #[schemars(range(max = 10))]
     pub retries: u32,
+    /// What the figures that it reports must be.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 8))]
+    pub expect: Vec<Expectation>,
+    /// With `nodes`: a node label, such as nvidia.com/gpu.clique. Only nodes with the same value run it together.
+    #[serde(default, rename = "topologyKey", skip_serializing_if = "Option::is_none")]
+    pub topology_key: Option<String>,
 }
 
 fn one() -> u32 {

@@ -164,6 +164,9 @@ pub struct QuarantineStatus {
     /// When the session found that its node had rebooted without a repair. It counts against `maxAttempts`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub rebooted_itself_at: Option<Timestamp>,
+    /// The session has been held for `repair.relapses`. The node's count starts afresh after it.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub relapsed: bool,
     /// For a planned reboot or a drill: the ID of the agent's latest order that is known not to be this session's. Any
     /// order that no session knows of then shows that etcd has been rolled back.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -226,7 +229,7 @@ pub struct Shown {
     pub sequence: u64,
     /// Faults that need a person have been named as such up to this sequence.
     pub named: u64,
-    /// The matching node conditions.
+    /// The matching node conditions, and the failed tests that call for a session.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub conditions: Vec<String>,
 }

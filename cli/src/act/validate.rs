@@ -31,6 +31,7 @@ pub async fn run(
     NodeRequest { targets, why, waiting }: NodeRequest,
     policy: Option<String>,
     tests: Vec<String>,
+    quarantine_on_failure: bool,
 ) -> anyhow::Result<ExitCode> {
     let (mut feed, nodes) = targets.resolve(cluster).await?;
     feed.add(cluster, watcher::Config::default(), Input::Request).await?;
@@ -44,13 +45,24 @@ pub async fn run(
         }
         by_policy.entry(name.into()).or_default().push(NodeName { name: node.clone() });
     }
-    if !targets.confirm(cluster, "run tests, without a drain, on", &nodes)? {
+    let what = if quarantine_on_failure {
+        "test, and quarantine if they fail twice,"
+    } else {
+        "run tests, without a drain, on"
+    };
+    if !targets.confirm(cluster, what, &nodes)? {
         return Ok(ExitCode::SUCCESS);
     }
     let annotations = attribution("open", &cluster.user().await, &why);
     let mut names = Vec::new();
     for (policy, nodes) in by_policy.iter().flat_map(|(name, all)| all.chunks(MAX_NODES).map(move |it| (name, it))) {
-        let spec = ValidationRequestSpec { nodes: nodes.into(), policy: policy.clone(), tests: tests.clone() };
+        let spec = ValidationRequestSpec {
+            nodes: nodes.into(),
+            policy: policy.clone(),
+            tests: tests.clone(),
+            quarantine_on_failure,
+            ..ValidationRequestSpec::default()
+        };
         let mut request = ValidationRequest::new("", spec);
         request.metadata.name = None;
         request.metadata.generate_name = Some("validate-".into());

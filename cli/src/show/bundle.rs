@@ -1,6 +1,7 @@
 //! `sickbay bundle`: one archive with what a vendor asks for before taking hardware back.
 
 use std::{
+    collections::BTreeSet,
     fs::File,
     io::{IsTerminal, Write},
     path::PathBuf,
@@ -13,6 +14,7 @@ use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Node;
 use kube::ResourceExt;
 use serde_json::{Value, json};
+use sickbay_api::Quarantine;
 use sickbay_core::fleet::Fleet;
 use sickbay_runtime::now;
 
@@ -52,8 +54,12 @@ pub async fn run(cluster: &Cluster, fleet: &Fleet, node: &str, path: Option<Path
 
 pub fn contents(fleet: &Fleet, now: Timestamp, node: &str) -> anyhow::Result<Vec<(&'static str, String)>> {
     let explained = explain::page(fleet, now, node)?.screen.plain();
-    let past = history::page(fleet, |session| session.spec.node_name == node, true).screen.plain();
-    let mut sessions: Vec<_> = fleet.sessions_on(node).map(AsRef::as_ref).collect();
+    // A GPU may have failed in another node before it came to this one.
+    let serials = |session: &Quarantine| status_of(session).devices.into_iter().filter_map(|device| device.serial);
+    let own: BTreeSet<_> = fleet.sessions_on(node).flat_map(|session| serials(session)).collect();
+    let belongs = |it: &Quarantine| it.spec.node_name == node || serials(it).any(|serial| own.contains(&serial));
+    let past = history::page(fleet, belongs, true).screen.plain();
+    let mut sessions: Vec<_> = fleet.sessions.all().map(AsRef::as_ref).filter(|session| belongs(session)).collect();
     sessions.sort_by_key(|session| opened_at(session));
     let report = report(fleet, node);
     let mut evidence = Screen::default();

@@ -1,5 +1,7 @@
 //! `sickbay explain`: what is wrong with one node, what has been done, and what to do.
 
+use std::sync::Arc;
+
 use anyhow::ensure;
 use jiff::Timestamp;
 use kube::ResourceExt;
@@ -14,15 +16,16 @@ use sickbay_api::{
 use sickbay_core::{
     attention::{Clock, Concern, Entry, of_node},
     fleet::Fleet,
-    in_acting_order,
+    in_acting_order, measurements_of,
     reason::Reason,
     reports::{
         advice::{Advice, advise, advise_on, word},
         held_by,
     },
+    tested_at,
 };
 
-use super::{Page, attention, pods, status::summary};
+use super::{Page, attention, measurements, pods, status::summary};
 use crate::{
     lookup::{is_reporting, opened_at, report, silence, status_of},
     screen::{Screen, Tone, between, count},
@@ -71,6 +74,8 @@ pub fn page(fleet: &Fleet, now: Timestamp, node: &str) -> anyhow::Result<Page> {
     }
     let hits = fleet.healths.get(node).map_or(&[][..], |health| &health.spec.hits);
     pods::show_hits(&mut screen, now, hits);
+    let measured = fleet.nodes.get(node).map(|view| measurements_of(fleet, view, now)).unwrap_or_default();
+    measurements::show(&mut screen, now, &measured);
     if let Some(session) = session {
         show_session(&mut screen, fleet, now, session);
     }
@@ -100,6 +105,7 @@ pub fn page(fleet: &Fleet, now: Timestamp, node: &str) -> anyhow::Result<Page> {
     let data = json!({
         "node": node, "policy": fleet.policy_of(node), "agentReporting": is_reporting(fleet, node, now),
         "silence": silence, "otherFaults": others, "inventory": inventory, "hits": hits,
+        "measurements": measured, "testedAt": fleet.nodes.get(node).and_then(|view| tested_at(view)),
         "session": session.map(summary), "status": session.map(|session| &session.status),
         "ready": fleet.nodes.get(node).and_then(|view| view.condition("Ready")).map(|ready| &ready.status),
         "attention": attention::to_json(&entries), "storm": storm,
@@ -187,12 +193,26 @@ fn facts(fleet: &Fleet, now: Timestamp, node: &str, silence: Option<&Silence>) -
         ("Held by:", in_acting_order(fleet, node).first().and_then(|session| held_by(session))),
         ("Taints:", (!marks.is_empty()).then(|| marks.join(", "))),
         ("Last reboot:", reboot),
+        ("Idle tests:", idle_tests(fleet, now, node)),
         (
             "Silenced:",
             silence.map(|it| format!("for {} more{}", between(now, it.until), who_and_why(&it.by, &it.reason))),
         ),
     ];
     facts.into_iter().filter_map(|(name, value)| Some(vec![name.into(), value?]))
+}
+
+/// When the node last passed them, and what became of a later try. `None` if its policy has none.
+fn idle_tests(fleet: &Fleet, now: Timestamp, node: &str) -> Option<String> {
+    fleet.policies.get(fleet.policy_of(node)?)?.spec.validation.idle.as_ref()?;
+    let passed = tested_at(fleet.nodes.get(node)?).map(|time| format!("passed {} ago", between(time, now)));
+    let passed = passed.unwrap_or_else(|| "no pass stands".into());
+    let own = fleet.requests.all().filter(|request| request.spec.idle && request.node(node).is_some());
+    let latest = own.max_by_key(|request| (!request.is_finished(), request.creation_timestamp()));
+    Some(match latest.and_then(|request| request.node(node)).filter(|result| result.verdict != Verdict::Passed) {
+        Some(result) => format!("{passed}; the latest try: {}", result.message),
+        None => passed,
+    })
 }
 
 fn show_session(screen: &mut Screen, fleet: &Fleet, now: Timestamp, session: &Quarantine) {
@@ -212,6 +232,15 @@ fn show_session(screen: &mut Screen, fleet: &Fleet, now: Timestamp, session: &Qu
         // The session has it as it was first seen.
         let latest = reported.iter().find(|it| (it.sequence, &it.boot_id) == (fault.sequence, &fault.boot_id));
         show_fault(screen, latest.unwrap_or(fault), &status.devices);
+    }
+    // A failed test that opened the session has its log in the request that ran it.
+    let is_cause = |request: &&Arc<ValidationRequest>| {
+        let mut failed = request.node(&session.spec.node_name).into_iter().flat_map(|result| &result.tests);
+        request.spec.quarantine_on_failure
+            && failed.any(|run| session.cause() == format!("test {}", run.name) && run.verdict == Verdict::Failed)
+    };
+    if let Some(request) = fleet.requests.all().filter(is_cause).max_by_key(|request| request.creation_timestamp()) {
+        show_failed_tests(screen, fleet, request, &session.spec.node_name);
     }
     status.workloads.iter().for_each(|workloads| pods::show_affected(screen, workloads));
     show_timeline(screen, now, session);

@@ -4,6 +4,7 @@ mod attention;
 pub mod bundle;
 pub mod explain;
 pub mod history;
+mod measurements;
 mod pods;
 pub mod status;
 #[cfg(test)]

@@ -22,6 +22,7 @@ pub fn decide(fleet: &Fleet, subject: &Subject, now: Timestamp) -> Decision {
     let flow = match subject {
         Subject::Node(name) => node::decide(&world, name),
         Subject::Request(name) => validation::decide(&world, name),
+        Subject::IdleTests(policy) => validation::idle::start_next(&world, policy),
         Subject::Rule(name) => readiness_status::decide(&world, name),
         Subject::Policy(name) => policy_status::decide(&world, name),
     };

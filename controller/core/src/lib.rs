@@ -47,3 +47,4 @@ pub use repair::unavailable as repair_unavailable;
 pub use session::{
     causes_of, drill_step, faults_needing_person, has_marks_without_session, in_acting_order, preview, wants_pods,
 };
+pub use validation::{idle::tested_at, records::of_node as measurements_of, speed::median};

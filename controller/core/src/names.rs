@@ -55,6 +55,12 @@ pub fn is_key(text: &str) -> bool {
     prefix.is_none_or(is_dns_name) && !name.is_empty() && is_label_value(name)
 }
 
+/// MIG devices and shared GPUs have names of their own, such as `nvidia.com/mig-1g.10gb` and `nvidia.com/gpu.shared`.
+pub fn is_gpu_resource(name: &str, configured: &str) -> bool {
+    let kind = name.split_once('/').map_or("", |(_, kind)| kind);
+    name == configured || kind.starts_with("gpu") || kind.starts_with("mig-")
+}
+
 /// Whether `text` fits `pattern`, in which `*` stands for any run of characters.
 pub fn fits(pattern: &str, text: &str) -> bool {
     WildMatch::new(pattern).matches(text)

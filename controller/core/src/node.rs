@@ -13,7 +13,7 @@ use crate::{
     readiness,
     reports::node_conditions,
     session,
-    validation::new_nodes,
+    validation::{idle, new_nodes, records},
     workload::hits,
 };
 
@@ -66,6 +66,8 @@ pub fn decide(world: &World, name: &str) -> Flow {
         readiness::decide(world.fleet, node, health)?;
         new_nodes::decide(world, node)?;
         node_conditions::decide(world, node)?;
+        records::keep(world.fleet, node, health)?;
+        idle::tend(world, node)?;
         hits::decide(world, node, health)?;
     }
     late_writes::settle_unanswered(world, name)?;

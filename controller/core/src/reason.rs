@@ -79,17 +79,17 @@ reasons! {
         Evicting PodsFinishing PodsUnknown
         // A repair.
         NeedsPart NeedsInspection NoSuitableStep TooManyRepairs AgentMissing PausingClients EarlierOrder
-        RepairUnavailable HardReboot
+        RepairUnavailable HardReboot Relapsing
         TemplateUnreadable RemediationExists RemediationUnreadable RemediationUnconfirmed RemediationRemains
         NodeLeaseTaken StoppingRemediator NodeBeingReplaced PoweringOn
         // Why a report does not show the node clean.
         AgentSilent FaultPresent EvaluationError NodeNotReady ConditionPresent DeviceMissing SourceStarting SourceLost
         // A validation under way.
         HandedOver Checking Queued Settling ReadinessRuleNotMet GPUsNotAllocatable TooFewNodes Starting Testing
-        Retrying AwaitingReport
+        Retrying AwaitingReport AwaitingPeers Lending
         // How a validation ended.
         Passed TestFailed BatchFailed TestCouldNotRun NewFault NodeRebooted NodeReplaced StatusEdited UnknownTest
-        Abandoned ValidationDeleted ValidationNotRun
+        GaveWay Abandoned ValidationDeleted ValidationNotRun
         // The end of a session.
         RepairUnderWay OrderMayStillRun Validated TriggerGone ReleaseRequested Cancelled PolicyChanged NodeNotFound
         NodeDeleted FaultRemains Restored DeletionUnconfirmed GPUStillTainted

@@ -41,7 +41,7 @@ use tracing::Instrument;
 use sickbay_core::{
     decide,
     effect::{Call, Command, Effect, Write},
-    fleet::{Fleet, Input, Receipt, Settings, Subject, groups::OPEN},
+    fleet::{Fleet, GpuUse, Input, Receipt, Settings, Subject, groups::OPEN},
     wants_pods,
 };
 
@@ -62,6 +62,7 @@ pub struct Controller {
     inputs: mpsc::Sender<Input>,
     watches: JoinSet<()>,
     pod_watches: HashMap<String, AbortHandle>,
+    all_pods_watch: Option<AbortHandle>,
     writes: JoinSet<(Sent, Outcome)>,
 }
 
@@ -90,6 +91,7 @@ impl Controller {
             metrics,
             inputs,
             pod_watches: HashMap::new(),
+            all_pods_watch: None,
             writes: JoinSet::new(),
         };
         let mut sender = JoinSet::new();
@@ -153,6 +155,7 @@ impl Controller {
         self.queue = Queue::default();
         self.writes = JoinSet::new();
         self.pod_watches.clear();
+        self.all_pods_watch = None;
         self.watches = watch::fleet(&self.client, &self.fleet.settings.namespace, &inputs);
         self.inputs = inputs;
         received
@@ -171,6 +174,7 @@ impl Controller {
 
     /// Looks at every subject with news before anything routine is sent, so that no taint waits behind it.
     fn work(&mut self) {
+        self.watch_all_pods_if_wanted();
         self.queue.wake_due(self.clock.now());
         while self.queue.has_room(Lane::Isolation)
             && let Some(subject) = self.queue.pop()
@@ -243,6 +247,18 @@ impl Controller {
         let affected = outcome.input.map(|reply| self.fleet.take_reply(reply.trimmed(), sent.receipt, now));
         affected.into_iter().flatten().for_each(|subject| self.queue.touch(subject, now));
         self.queue.end(&sent.subject, outcome.ending, now);
+    }
+
+    fn watch_all_pods_if_wanted(&mut self) {
+        let resources = self.fleet.gpu_resources_to_watch();
+        if resources == *self.fleet.gpu_use.resources() {
+            return;
+        }
+        self.all_pods_watch.take().iter().for_each(AbortHandle::abort);
+        if !resources.is_empty() {
+            self.all_pods_watch = Some(self.watches.spawn(watch::all_pods(&self.client, self.inputs.clone())));
+        }
+        self.fleet.gpu_use = GpuUse::of(resources);
     }
 
     fn watch_pods_if_wanted(&mut self, node: &str) {

@@ -13,6 +13,8 @@ use sickbay_core::fleet::Subject;
 /// A policy's status sums up the fleet, so changes are gathered for a moment first.
 const POLICY_DELAY: Duration = Duration::from_millis(200);
 
+/// Choosing the next idle test takes a look at every node, and none is urgent.
+const IDLE_TESTS_DELAY: Duration = Duration::from_secs(1);
 /// In each lane.
 const MAX_IN_FLIGHT: usize = 32;
 const MAX_ROUTINE_BESIDE_ISOLATION: usize = 1;
@@ -82,13 +84,21 @@ impl Queue {
             *touched = true;
         } else if self.failures.get(&subject).is_some_and(|(_, ending)| *ending == Ending::Failed) {
             // It is backing off from a server that is failing or overloaded.
-        } else if let Subject::Policy(_) | Subject::Rule(_) = subject {
-            let soon = later(now, POLICY_DELAY);
+        } else if let Some(delay) = self.delay_of(&subject) {
+            let soon = later(now, delay);
             let wake = self.wake_of.get(&subject).map_or(soon, |wake| soon.min(*wake));
             self.set_wake(subject, Some(wake));
         } else {
             let goes_on = self.is_on_a_streak(&subject);
             self.ready.join(subject, goes_on);
+        }
+    }
+
+    fn delay_of(&self, subject: &Subject) -> Option<Duration> {
+        match subject {
+            Subject::Policy(_) | Subject::Rule(_) => Some(POLICY_DELAY),
+            Subject::IdleTests(_) => (!self.is_on_a_streak(subject)).then_some(IDLE_TESTS_DELAY),
+            Subject::Node(_) | Subject::Request(_) => None,
         }
     }
 

@@ -75,6 +75,11 @@ pub fn pods_on(client: &Client, node: &str, inputs: Sender<Input>) -> impl Futur
     forward(Api::all(client.clone()), config, inputs, trusted(move |update| Input::PodOn(node.clone(), update)))
 }
 
+pub fn all_pods(client: &Client, inputs: Sender<Input>) -> impl Future<Output = ()> + use<> {
+    let config = Config::default().fields("status.phase!=Succeeded,status.phase!=Failed");
+    forward(Api::all(client.clone()), config, inputs, |event| Some(Input::AnyPod(event)))
+}
+
 async fn forward<K>(api: Api<K>, config: Config, inputs: Sender<Input>, wrap: impl Fn(Event<K>) -> Option<Input>)
 where
     K: Resource<DynamicType = ()> + Clone + DeserializeOwned + Debug + Send + 'static,

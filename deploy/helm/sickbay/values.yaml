@@ -30,6 +30,8 @@ policy:
     nodeSelector:
       matchLabels:
         nvidia.com/gpu.present: "true"
+    repair:
+      relapses: {count: 3, within: 7d}
     validation:
       retainTaints: true
 

@@ -43,7 +43,7 @@ pub struct Scenario {
 }
 
 impl Scenario {
-    /// The example policy with no settling time, and `changes` (YAML) merged into its spec.
+    /// The example policy with no settling time, no hold for relapses, and `changes` (YAML) merged into its spec.
     pub fn new(name: &str, changes: &str) -> Self {
         Self::on(shared_cluster(), name, changes)
     }
@@ -52,6 +52,7 @@ impl Scenario {
         let mut policy = yaml(EXAMPLE_POLICY);
         let own = json!({"nodeSelector": {"matchLabels": {"scenario": name}}, "validation": {"settle": "0s"}});
         merge(&mut policy, &json!({"metadata": {"name": name}, "spec": own}));
+        merge(&mut policy["spec"], &yaml("repair: {relapses: null}"));
         merge(&mut policy["spec"], &yaml(changes));
         cluster.apply(&policy);
         cluster.add_namespace(name);

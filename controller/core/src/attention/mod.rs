@@ -22,13 +22,13 @@ use sickbay_api::{
 };
 
 use crate::{
-    fleet::{AGENT_TIMEOUT, Fleet, World, groups, sources},
+    fleet::{AGENT_TIMEOUT, Fleet, World, failures, groups, sources},
     isolation::{device, left_behind},
     objects::NodeView,
     readiness,
     reason::Reason,
     session,
-    validation::{failures, new_nodes},
+    validation::new_nodes,
 };
 
 /// Whose clock says how long an agent has been silent.
@@ -89,7 +89,8 @@ fn examine<'a>(world: &World<'a>, name: &str, clock: Clock) -> Vec<Entry<'a>> {
         entries.extend(marks.or(fault));
         entries.extend(degraded::withdrawn_gpus(world, node, clock).filter(|_| is_unexplained));
         entries.extend(degraded::fewer_than_peers(world, node));
-        entries.extend(failed_validation(fleet, node).or_else(|| unvalidated_new_node(fleet, node)));
+        let failure = failed_validation(fleet, node).or_else(|| unvalidated_new_node(fleet, node));
+        entries.extend(failure.filter(|it| applicant.is_none_or(|session| session.cause() != it.cause)));
     }
     if let Some(scope) = holder.filter(|session| session.isolates_gpu()).and_then(Quarantine::scope) {
         // The rest of the node is in service, and the session answers only for its one GPU.
@@ -134,7 +135,7 @@ fn left_tainted<'a>(fleet: &'a Fleet, node: &'a NodeView) -> Option<Entry<'a>> {
 fn failed_validation<'a>(fleet: &'a Fleet, node: &'a NodeView) -> Option<Entry<'a>> {
     let failure = failures::standing(fleet, node).into_iter().max_by_key(|failure| failure.at)?;
     let request = failure.request.metadata.name.clone().unwrap_or_default();
-    let cause = failure.tests().next().map_or_else(|| failure.result.reason.clone(), |test| format!("test {test}"));
+    let cause = failure.cause();
     let detail = format!("ValidationRequest {request}: {}", failure.result.message);
     let policy = fleet.policy_of(node.name()).unwrap_or_default();
     Some(Entry::new(node.name(), policy, Concern::ValidationFailed { request }, &cause, &detail))

@@ -6,7 +6,7 @@ use sickbay_api::{
     HealthPolicy, NodeHealth, Quarantine, ReadinessRule, ValidationRequest,
     keys::{QUARANTINE_TAINT, REQUEST_LABEL, SESSION_ANNOTATION, SILENCE_ANNOTATION},
     quarantine::Phase,
-    validation_request::Verdict,
+    validation_request::{NodeValidation, Verdict},
     workload::Gang,
 };
 
@@ -25,6 +25,10 @@ pub const ADOPTED: &str = "adopted";
 pub const SILENCED: &str = "silenced";
 /// Requests with a node under test.
 pub const TESTING: &str = "testing";
+/// Open requests that give way to any other use of their node.
+pub const PREEMPTIBLE: &str = "preemptible";
+/// Requests with a node that waits for partners.
+pub const SEEKING_PARTNERS: &str = "seeking-partners";
 pub const CONTROL_PLANE: &str = "control-plane";
 
 /// Queued sessions that a person opened on a node with no fault.
@@ -106,6 +110,25 @@ pub fn marking(gang: &Gang) -> String {
     format!("marking/{}/{}/{}", gang.namespace, gang.key, gang.value)
 }
 
+/// Sessions for a fault of the device with this serial number.
+pub fn with_serial(serial: &str) -> String {
+    format!("serial/{serial}")
+}
+
+pub fn open_idle_tests(policy: &str) -> String {
+    format!("idle/{policy}")
+}
+
+/// Idle tests that could not run, for another cause than that they gave way.
+pub fn idle_tests_not_run(policy: &str) -> String {
+    format!("idle-not-run/{policy}")
+}
+
+/// NodeHealths that have figures of a test with this setup.
+pub fn measured_by(setup: &str) -> String {
+    format!("setup/{setup}")
+}
+
 pub fn disrupting(policy: &str) -> String {
     format!("disrupting/{policy}")
 }
@@ -137,7 +160,9 @@ impl Cached for Quarantine {
         let gangs = self.workloads().filter(|_| self.is_open()).into_iter().flat_map(|workloads| {
             workloads.swappable_gangs.iter().map(swapping).chain(workloads.marked_gangs.iter().map(marking))
         });
-        groups.into_iter().flatten().chain(gangs).collect()
+        let devices = self.status.iter().flat_map(|status| &status.devices);
+        let serials = devices.filter_map(|device| device.serial.as_deref()).map(with_serial);
+        groups.into_iter().flatten().chain(gangs).chain(serials).collect()
     }
 }
 
@@ -154,9 +179,16 @@ impl Cached for ValidationRequest {
         groups.extend(self.uid().as_deref().map(with_uid));
         groups.extend((!self.is_finished()).then(|| OPEN.into()));
         groups.extend(is_testing.then(|| TESTING.into()));
-        let has_failed = self.status.iter().flat_map(|status| &status.nodes).any(|it| {
-            it.verdict == Verdict::Failed || (it.verdict == Verdict::NotRun && !self.owner_references().is_empty())
-        });
+        let (spec, nodes) = (&self.spec, || self.status.iter().flat_map(|status| &status.nodes));
+        let has_reason = |it: &NodeValidation, reason| Reason::from_word(&it.reason) == reason;
+        let is_seeking = nodes().any(|it| !it.verdict.is_final() && has_reason(it, Reason::TooFewNodes));
+        let is_not_run = || nodes().any(|it| it.verdict == Verdict::NotRun && !has_reason(it, Reason::GaveWay));
+        groups.extend(is_seeking.then(|| SEEKING_PARTNERS.into()));
+        groups.extend((spec.is_preemptible() && !self.is_finished()).then(|| PREEMPTIBLE.into()));
+        groups.extend((spec.idle && !self.is_finished()).then(|| open_idle_tests(&spec.policy)));
+        groups.extend((spec.idle && is_not_run()).then(|| idle_tests_not_run(&spec.policy)));
+        let is_needed = !self.owner_references().is_empty() && !spec.is_preemptible();
+        let has_failed = nodes().any(|it| it.verdict == Verdict::Failed) || (is_needed && is_not_run());
         groups.extend(has_failed.then(|| FAILED.into()));
         groups
     }
@@ -169,7 +201,8 @@ impl Cached for NodeHealth {
             || self.live_faults().any(|fault| fault.finding.fatal)
             || self.status.iter().flat_map(sources::failing).next().is_some();
         let marked = (self.spec.marks.is_some() && self.spec.session.is_none()).then(|| MARKED.into());
-        marked.into_iter().chain(is_troubled.then(|| TROUBLED.into())).collect()
+        let measured = self.spec.measurements.iter().map(|record| measured_by(&record.setup));
+        marked.into_iter().chain(is_troubled.then(|| TROUBLED.into())).chain(measured).collect()
     }
 }
 

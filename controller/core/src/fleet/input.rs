@@ -4,10 +4,14 @@ use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::ConfigMap;
-use kube::{Resource, ResourceExt};
+use kube::{Resource, ResourceExt, runtime::watcher::Event};
 use sickbay_api::{
-    HealthPolicy, NodeHealth, Period, Quarantine, ReadinessRule, ValidationRequest, keys::REQUEST_LABEL,
-    node_health::NodeHealthStatus, policy::Incident, readiness::EnforcementMode, validation_request::Verdict,
+    HealthPolicy, NodeHealth, Period, Quarantine, ReadinessRule, ValidationRequest,
+    keys::REQUEST_LABEL,
+    node_health::NodeHealthStatus,
+    policy::{Incident, Test},
+    readiness::EnforcementMode,
+    validation_request::Verdict,
 };
 
 use super::{
@@ -39,6 +43,8 @@ pub enum Input {
     DaemonSet(Update<DaemonSetView>),
     ConfigMap(Update<ConfigMap>),
     PodOn(String, Update<PodView>),
+    /// From the watch of all pods.
+    AnyPod(Event<PodView>),
     /// A write to this node failed, for this reason.
     NodeWriteFailed(String, String),
     WatchFailed,
@@ -73,6 +79,9 @@ struct Affected {
     queued_sessions: bool,
     open_sessions: bool,
     open_requests: bool,
+    preemptible_requests: bool,
+    /// A node may have become free for an idle test, or to be a partner.
+    vacancies: bool,
 }
 
 impl Fleet {
@@ -118,7 +127,13 @@ impl Fleet {
             }
             Input::ConfigMap(update) => {
                 out.open_sessions = !self.config_maps.apply(update).is_empty();
-                out.policies = out.open_sessions;
+                (out.policies, out.preemptible_requests) = (out.open_sessions, out.open_sessions);
+                out.vacancies = out.open_sessions;
+            }
+            Input::AnyPod(event) => {
+                let change = self.gpu_use.apply(event, &self.settings.namespace, now);
+                change.taken.iter().for_each(|node| self.touch_requests_on(node, out));
+                (out.preemptible_requests, out.vacancies) = (change.has_new_waiter, change.has_eased);
             }
             Input::PodOn(node, update) => {
                 if let Some(pods) = self.pods.get_mut(&node) {
@@ -167,9 +182,14 @@ impl Fleet {
             affected.open_sessions |=
                 policies.any(|policy| began_at(&self.storms, policy) != began_at(&before, policy));
         }
-        if affected.suspects {
-            affected.open_sessions |= self.find_suspects();
-            affected.policies = true;
+        affected.policies |= affected.suspects;
+        if affected.suspects && self.find_suspects() {
+            affected.open_sessions = true;
+            // A failed test opens no session while it is suspect.
+            for request in self.requests.group(groups::FAILED).filter(|it| it.spec.quarantine_on_failure) {
+                affected.subjects.push(Subject::Request(request.name_any()));
+                affected.subjects.extend(request.spec.nodes.iter().map(|node| Subject::Node(node.name.clone())));
+            }
         }
         let mut subjects = affected.subjects;
         let widest_first = [
@@ -181,8 +201,17 @@ impl Fleet {
             subjects
                 .extend(oldest_first(self.sessions.group(group)).map(|it| Subject::Node(it.spec.node_name.clone())));
         }
-        if affected.open_requests {
-            subjects.extend(oldest_first(self.requests.group(groups::OPEN)).map(|it| Subject::Request(it.name_any())));
+        for (is_affected, group) in [
+            (affected.open_requests, groups::OPEN),
+            (affected.preemptible_requests, groups::PREEMPTIBLE),
+            (affected.vacancies, groups::SEEKING_PARTNERS),
+        ] {
+            let requests = self.requests.group(group).take_while(|_| is_affected);
+            subjects.extend(oldest_first(requests).map(|it| Subject::Request(it.name_any())));
+        }
+        if affected.vacancies {
+            let testing = self.compiled.values().flatten().filter(|policy| policy.spec.validation.idle.is_some());
+            subjects.extend(testing.map(|policy| Subject::IdleTests(policy.name.clone())));
         }
         if affected.policies {
             subjects.extend(self.policies.all().map(|policy| Subject::Policy(policy.name_any())));
@@ -197,6 +226,7 @@ impl Fleet {
         affected.subjects.push(Subject::Node(name.into()));
         self.touch_requests_on(name, affected);
         affected.policies = true;
+        affected.vacancies |= self.gpu_use.free_since(name).is_some();
     }
 
     fn touch_requests_on(&self, node: &str, affected: &mut Affected) {
@@ -208,10 +238,12 @@ impl Fleet {
         let Some(node) = change.both().last() else { return };
         if change.new.is_none() {
             self.last_seen.set(node.name(), None);
+            self.gpu_use.forget_node(node.name());
             // What a remediator said just before it deleted the node decides how the session ends.
             self.answers.expire(now);
         } else if change.old.is_none() {
             self.last_seen.set(node.name(), Some(now));
+            self.gpu_use.note_new_node(node.name(), now);
         }
         if change.alters(|node| (&node.metadata.uid, node.labels())) {
             affected.queued_sessions |= self.assign_policy(node.name());
@@ -290,8 +322,7 @@ impl Fleet {
             self.find_evaluation_error(&node);
             affected.subjects.push(Subject::Node(node));
         }
-        affected.rules = true;
-        affected.open_requests = true;
+        (affected.rules, affected.open_requests, affected.vacancies) = (true, true, true);
     }
 
     fn rule_changed(&mut self, change: &Change<ReadinessRule>, affected: &mut Affected) {
@@ -350,16 +381,21 @@ impl Fleet {
         affected.suspects |= self.may_alter_suspects(change, suspects::of_request);
         affected.subjects.push(Subject::Request(request.name_any()));
         affected.subjects.extend(request.spec.nodes.iter().map(|node| Subject::Node(node.name.clone())));
+        // A preemptible request gives way to a new one, and one that has ended leaves its nodes and its slot free.
+        affected.preemptible_requests |= change.old.is_none();
+        affected.vacancies |= change.new.is_none() || request.is_finished();
         let testing = |request: &ValidationRequest| {
             let nodes = request.status.iter().flat_map(|status| &status.nodes);
             nodes.filter(|node| node.verdict == Verdict::Running).map(|node| node.name.clone()).collect::<Vec<_>>()
         };
         let now_testing = change.new.as_deref().map(testing).unwrap_or_default();
         let mut were_testing = change.old.iter().chain(&was_unseen).flat_map(|before| testing(before));
-        // A freed slot lets a queued request start, and the members of a batch follow each other's every step.
-        let has_batches = |policy: &Policy| policy.spec.validation.tests.iter().any(|test| test.nodes > 1);
+        // A freed slot lets a queued request start. The members of a batch follow each other's every step, and so do
+        // nodes that wait for each other's figures.
+        let is_joint = |test: &Test| test.nodes > 1 || test.expect.iter().any(|it| it.peer_tolerance.is_some());
+        let has_joint_tests = |policy: &Policy| policy.spec.validation.tests.iter().any(is_joint);
         affected.open_requests |= were_testing.any(|node| !now_testing.contains(&node))
-            || request.status.as_ref().is_some_and(|status| self.policy(&status.policy).is_ok_and(has_batches));
+            || request.status.as_ref().is_some_and(|status| self.policy(&status.policy).is_ok_and(has_joint_tests));
     }
 
     /// Finding the suspects takes a look at all history. A new success cannot make one, which spares that most of the time.

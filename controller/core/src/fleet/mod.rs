@@ -1,6 +1,8 @@
 //! The controller's picture of the cluster. Plain data: inputs go in, and out come the subjects to think again about.
 
 mod answers;
+pub(crate) mod failures;
+mod gpu_use;
 pub mod groups;
 mod input;
 mod last_seen;
@@ -25,6 +27,7 @@ use std::{
 };
 
 use answers::Answers;
+pub use gpu_use::GpuUse;
 pub use input::Input;
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::ConfigMap;
@@ -38,7 +41,7 @@ use policy_index::PolicyIndex;
 use sickbay_api::{
     HealthPolicy, NodeHealth, Period, Quarantine, ReadinessRule, ValidationRequest,
     keys::{PAUSE_CONFIG_MAP, STORM_ENDED_ANNOTATION, SUSPECTS_CLEARED_ANNOTATION},
-    policy::{Incident, Suspect},
+    policy::{Incident, Suspect, SuspectKind},
     text::some_of,
 };
 use store::{Cached, Store};
@@ -63,6 +66,8 @@ pub enum Subject {
     Node(String),
     Request(String),
     Policy(String),
+    /// Which of a policy's idle nodes to test next.
+    IdleTests(String),
     Rule(String),
 }
 
@@ -92,6 +97,7 @@ pub struct Fleet {
     pub config_maps: Store<ConfigMap>,
     /// By node, for the few nodes that are being drained.
     pub pods: HashMap<String, Store<PodView>>,
+    pub gpu_use: GpuUse,
     pub(crate) answers: Answers,
     /// The end of the last time in which the API server may have been out of reach.
     pub(crate) blind_until: Timestamp,
@@ -144,6 +150,12 @@ impl Fleet {
         }
     }
 
+    /// The resources that [`GpuUse`] should count. Empty if no policy needs to know which nodes are idle.
+    pub fn gpu_resources_to_watch(&self) -> BTreeSet<String> {
+        let needing = self.compiled.values().flatten().filter(|policy| policy.uses_idle_nodes());
+        needing.map(|policy| policy.spec.validation.gpu_resource.clone()).collect()
+    }
+
     pub fn problems(&self, policy: &str) -> &[String] {
         self.compiled.get(policy).and_then(|compiled| compiled.as_ref().err()).map_or(&[], Vec::as_slice)
     }
@@ -190,6 +202,20 @@ impl Fleet {
     /// The policy's tests and steps that fail on node after node.
     pub fn suspects(&self, policy: &str) -> &[Suspect] {
         self.suspects.get(policy).map_or(&[], Vec::as_slice)
+    }
+
+    pub(crate) fn is_suspect_test(&self, policy: &str, test: &str) -> bool {
+        self.suspects(policy).iter().any(|suspect| suspect.kind == SuspectKind::Test && suspect.name == test)
+    }
+
+    /// When a person last told Sickbay to forget the policy's suspects.
+    pub(crate) fn suspects_cleared_at(&self, policy: &str) -> Timestamp {
+        self.annotation(policy, SUSPECTS_CLEARED_ANNOTATION).trim().parse().unwrap_or(Timestamp::MIN)
+    }
+
+    /// The requests that have the node under test, or have yet to get to it.
+    pub(crate) fn requests_awaiting<'a>(&'a self, node: &'a str) -> impl Iterator<Item = &'a Arc<ValidationRequest>> {
+        self.requests.group(&groups::on_node(node)).filter(move |request| request.awaits(node))
     }
 
     /// Empty if the policy has none of that key.
@@ -359,9 +385,7 @@ impl Fleet {
             let requests =
                 self.requests.all().filter(|it| it.status.as_ref().is_some_and(|it| it.policy == policy.name));
             let trials = sessions.chain(requests.flat_map(|request| suspects::of_request(request)));
-            let cleared_at =
-                self.annotation(&policy.name, SUSPECTS_CLEARED_ANNOTATION).trim().parse().unwrap_or(Timestamp::MIN);
-            (policy.name.clone(), suspects::find(policy, cleared_at, trials))
+            (policy.name.clone(), suspects::find(policy, self.suspects_cleared_at(&policy.name), trials))
         });
         let found = found.filter(|(_, suspects)| !suspects.is_empty()).collect();
         let names = |all: &HashMap<String, Vec<Suspect>>| -> BTreeSet<_> {

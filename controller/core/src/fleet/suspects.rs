@@ -66,10 +66,13 @@ pub fn of_request(request: &ValidationRequest) -> Vec<Trial<'_>> {
         let has_failed = match run.verdict {
             Verdict::Passed => false,
             // One bad node fails a whole batch, which must not count as that many nodes in a row.
-            Verdict::Failed if run.launch.as_ref()?.batch.is_none() => true,
+            Verdict::Failed if run.launch.is_some() && run.singles_out_node() => true,
             _ => return None,
         };
-        let (name, digest, at) = (&run.name, Some(run.digest.as_str()), run.ended_at?);
+        // Such a failure takes two runs, so it ends after the passes of the nodes that began beside it. Going by its end,
+        // two bad nodes among a hundred would look like a test that has begun to fail everywhere.
+        let began_at = run.failing_since.filter(|_| has_failed && request.spec.quarantine_on_failure);
+        let (name, digest, at) = (&run.name, Some(run.digest.as_str()), began_at.or(run.ended_at)?);
         Some(Trial {
             kind: SuspectKind::Test,
             name,

@@ -59,7 +59,7 @@ fn trim_report(health: &mut NodeHealth) {
     report.conditions = Vec::new();
 }
 
-/// Keeps what the cap on repairs and the tidying of history read.
+/// Keeps what the cap on repairs, the count of relapses and the tidying of history read.
 fn trim_closed_session(session: &mut Quarantine) {
     let is_closed = !session.is_open();
     let Some(status) = session.status.as_mut().filter(|_| is_closed) else { return };
@@ -72,11 +72,17 @@ fn trim_closed_session(session: &mut Quarantine) {
         mut repairs,
         rebooted_itself_at,
         isolation,
+        reason,
+        relapsed,
+        devices,
         ..
     } = std::mem::take(status);
     // The node may be made again with the session's marks on it.
     let isolation = isolation.filter(|_| outcome == Some(Outcome::NodeDeleted));
     repairs.shrink_to_fit();
+    let serials = devices.into_iter().filter_map(|device| device.serial);
+    let mut devices: Vec<_> = serials.map(|serial| Device { serial: Some(serial), ..Device::default() }).collect();
+    devices.shrink_to_fit();
     *status = QuarantineStatus {
         phase,
         outcome,
@@ -86,6 +92,9 @@ fn trim_closed_session(session: &mut Quarantine) {
         repairs,
         rebooted_itself_at,
         isolation,
+        reason,
+        relapsed,
+        devices,
         ..QuarantineStatus::default()
     };
 }

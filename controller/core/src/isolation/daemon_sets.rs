@@ -3,8 +3,7 @@
 //! The DaemonSet controller creates no pod on a node with a NoSchedule taint that the template does not tolerate. So
 //! after a reboot the device plugin would never return, and validation could never pass.
 
-use k8s_openapi::api::core::v1::{NodeSelectorRequirement, NodeSelectorTerm, Toleration};
-use sickbay_api::{Taint, keys::GUARD_POLICY, taint::Effect, text::some_of};
+use sickbay_api::{Taint, keys::GUARD_POLICY, text::some_of};
 
 use crate::{
     fleet::{Fleet, store::Cached},
@@ -57,7 +56,7 @@ pub fn shut_out_sets<'f, 't, 'n, N: Iterator<Item = &'n NodeView>>(
     let mut shut_out = Vec::new();
     for set in fleet.daemon_sets.all().filter(|set| is_needed(set, policy)) {
         let placement = &set.spec.template.spec;
-        let mut barring = taints.iter().filter(|taint| !tolerates(placement, taint)).peekable();
+        let mut barring = taints.iter().filter(|taint| !placement.tolerates(taint)).peekable();
         if barring.peek().is_some() && nodes().any(|node| belongs_on(placement, node, policy, taints)) {
             shut_out.extend(barring.map(|taint| (set.as_ref(), taint)));
         }
@@ -108,49 +107,12 @@ impl Setting {
     }
 }
 
-fn tolerates(placement: &Placement, taint: &Taint) -> bool {
-    let covers = |toleration: &Toleration| {
-        let text = |field: &Option<String>| field.clone().unwrap_or_default();
-        let is_blank_or = |field: &Option<String>, wanted: &str| text(field).is_empty() || text(field) == wanted;
-        let takes_value = text(&toleration.operator) == "Exists" || text(&toleration.value) == taint.value;
-        is_blank_or(&toleration.key, &taint.key)
-            && is_blank_or(&toleration.effect, taint.effect.as_str())
-            && takes_value
-    };
-    taint.effect == Effect::PreferNoSchedule || placement.tolerations.iter().any(covers)
-}
-
 /// Whether the pod would run on the node in normal times: without our taints, the gate's or Kubernetes' passing ones.
 fn belongs_on(placement: &Placement, node: &NodeView, policy: &Policy, ours: &[Taint]) -> bool {
     let gate = policy.spec.validation.scheduling_gate.taints.iter().map(|listed| &listed.taint);
     let passing: Vec<_> = ours.iter().chain(gate).collect();
     let is_passing =
         |taint: &Taint| taint.key.starts_with("node.kubernetes.io/") || passing.iter().any(|it| it.same_slot(taint));
-    let affinity = placement.affinity.as_ref().and_then(|affinity| affinity.node_affinity.as_ref());
-    let required = affinity.and_then(|affinity| affinity.required_during_scheduling_ignored_during_execution.as_ref());
-    placement.node_selector.iter().all(|(key, value)| unpaused_label(node, key) == Some(value))
-        && required.is_none_or(|selector| selector.node_selector_terms.iter().any(|term| fits_term(term, node)))
-        && node.taints().all(|taint| is_passing(&taint) || tolerates(placement, &taint))
-}
-
-fn fits_term(term: &NodeSelectorTerm, node: &NodeView) -> bool {
-    let labels = term.match_expressions.iter().flatten().map(|wanted| (wanted, unpaused_label(node, &wanted.key)));
-    let fields = term.match_fields.iter().flatten().map(|wanted| (wanted, Some(node.name())));
-    let mut requirements = labels.chain(fields).peekable();
-    requirements.peek().is_some() && requirements.all(|(wanted, actual)| meets(wanted, actual))
-}
-
-fn meets(wanted: &NodeSelectorRequirement, actual: Option<&str>) -> bool {
-    let values = wanted.values.as_deref().unwrap_or_default();
-    let is_listed = actual.is_some_and(|actual| values.iter().any(|value| value == actual));
-    let numbers = || Some((actual?.parse::<i64>().ok()?, values.first()?.parse::<i64>().ok()?));
-    match wanted.operator.as_str() {
-        "In" => is_listed,
-        "NotIn" => !is_listed,
-        "Exists" => actual.is_some(),
-        "DoesNotExist" => actual.is_none(),
-        "Gt" => numbers().is_some_and(|(actual, bound)| actual > bound),
-        "Lt" => numbers().is_some_and(|(actual, bound)| actual < bound),
-        _ => false,
-    }
+    placement.selects(node, |key| unpaused_label(node, key))
+        && node.taints().all(|taint| is_passing(&taint) || placement.tolerates(&taint))
 }

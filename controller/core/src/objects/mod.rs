@@ -2,6 +2,7 @@
 
 pub mod dra;
 pub mod labels;
+mod placement;
 mod pod;
 
 use std::collections::BTreeMap;
@@ -10,11 +11,12 @@ use jiff::Timestamp;
 use k8s_openapi::api::{
     apps::v1::DaemonSet,
     batch::v1::Job,
-    core::v1::{self as core, Affinity, Node, Toleration},
+    core::v1::{self as core, Node},
 };
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use kube::{Resource, api::ObjectMeta};
 use labels::{LabelMap, Labels};
+pub use placement::Placement;
 pub use pod::{ContainerStatus, PodSpec, PodStatus, PodView};
 use serde::{Deserialize, Deserializer, de::IgnoredAny};
 use sickbay_api::{
@@ -224,16 +226,6 @@ impl NodeView {
     pub fn allocatable(&self, resource: &str) -> u32 {
         self.status.allocatable.value(resource).and_then(|count| count.parse().ok()).unwrap_or(0)
     }
-}
-
-/// Where a pod may run.
-#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub struct Placement {
-    pub node_name: String,
-    pub node_selector: BTreeMap<String, String>,
-    pub affinity: Option<Affinity>,
-    pub tolerations: Vec<Toleration>,
 }
 
 #[derive(Clone, Debug, Default, Deserialize, Resource)]

@@ -4,13 +4,13 @@ use std::collections::BTreeMap;
 
 use jiff::Timestamp;
 use k8s_openapi::{
-    api::core::v1::{ContainerState, Pod},
+    api::core::v1::{Affinity, ContainerState, Pod, Toleration},
     apimachinery::pkg::api::resource::Quantity,
 };
 use kube::{Resource, ResourceExt, api::ObjectMeta};
 use serde::Deserialize;
 
-use super::{ConditionView, plain_metadata};
+use super::{ConditionView, Placement, plain_metadata};
 
 #[derive(Clone, Debug, Default, Deserialize, Resource)]
 #[resource(inherit = Pod)]
@@ -27,6 +27,8 @@ pub struct PodView {
 pub struct PodSpec {
     pub node_name: String,
     pub node_selector: BTreeMap<String, String>,
+    affinity: Option<Box<Affinity>>,
+    tolerations: Vec<Toleration>,
     resource_claims: Vec<ClaimReference>,
     init_containers: Vec<Container>,
     containers: Vec<Container>,
@@ -57,6 +59,8 @@ pub struct PodStatus {
     pub phase: String,
     pub reason: String,
     pub message: String,
+    /// The node on which the scheduler is making room for it.
+    pub nominated_node_name: String,
     pub conditions: Vec<ConditionView>,
     pub init_container_statuses: Vec<ContainerStatus>,
     pub container_statuses: Vec<ContainerStatus>,
@@ -82,6 +86,22 @@ impl PodView {
 
     pub fn is_of_daemon_set(&self) -> bool {
         self.owner_references().iter().any(|owner| owner.kind == "DaemonSet" && owner.controller == Some(true))
+    }
+
+    /// Whether a scheduler has tried it, and found no room.
+    pub fn is_unschedulable(&self) -> bool {
+        let is_refusal = |it: &ConditionView| it.kind == "PodScheduled" && it.reason == "Unschedulable";
+        self.spec.node_name.is_empty() && self.status.conditions.iter().any(is_refusal)
+    }
+
+    pub fn placement(&self) -> Placement {
+        let PodSpec { node_name, node_selector, affinity, tolerations, .. } = self.spec.clone();
+        Placement { node_name, node_selector, affinity: affinity.map(|it| *it), tolerations }
+    }
+
+    /// Whether it asks for any ResourceClaim, which may not have been made yet.
+    pub fn wants_claims(&self) -> bool {
+        !self.spec.resource_claims.is_empty() || self.status.extended_resource_claim_status.is_some()
     }
 
     /// The names of its ResourceClaims.

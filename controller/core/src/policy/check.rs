@@ -2,10 +2,10 @@
 
 use k8s_openapi::{api::core::v1::PodTemplateSpec, apimachinery::pkg::apis::meta::v1::LabelSelector};
 use sickbay_api::{
-    Taint,
+    Period, Taint,
     policy::{
-        ConditionStatus, Drain, DrainAction, HealthPolicySpec, IsolationMode, Mode, OnTimeout, Preset, RepairAction,
-        RuleScope, RuleSet, Step, StuckAction, Test, Validation,
+        ConditionStatus, Drain, DrainAction, Expectation, HealthPolicySpec, IdleTests, IsolationMode, Mode, OnTimeout,
+        Preset, RepairAction, RuleScope, RuleSet, Step, StuckAction, Test, Validation,
     },
     readiness::{ConditionPolicy, EnforcementMode, ReadinessRuleSpec},
     taint::Effect,
@@ -18,6 +18,7 @@ use crate::names;
 const UNKNOWN_VALUE: &str = "is a value that this controller does not know";
 const KEY: &str = "up to 63 letters, digits, '-', '_' and '.', perhaps after a lower-case prefix and '/'";
 const VALUE: &str = "up to 63 letters, digits, '-', '_' and '.'";
+const LABEL: &str = "must be 1 to 63 lower-case letters, digits and hyphens";
 const NAME: &str = "is not a name of lower-case letters, digits, hyphens and dots";
 
 pub fn problems(spec: &HealthPolicySpec) -> Problems {
@@ -71,7 +72,7 @@ impl Check {
         let all: Vec<_> = all.collect();
         for (index, name) in all.iter().enumerate() {
             let path = format!("{path}[{index}].name");
-            self.that(names::is_dns_label(name), &path, "must be 1 to 63 lower-case letters, digits and hyphens");
+            self.that(names::is_dns_label(name), &path, LABEL);
             self.that(!all[..index].contains(name), &path, &format!("{name:?} is used twice"));
         }
     }
@@ -134,12 +135,36 @@ impl Check {
         if let Some(ladder) = &rules.repair {
             self.steps(&format!("{path}.repair.steps"), &ladder.steps);
         }
+        self.test_names(&format!("{path}.tests"), rules.tests.as_deref().unwrap_or_default(), validation);
+    }
+
+    fn test_names(&mut self, path: &str, names: &[String], validation: &Validation) {
         let defined: Vec<_> = validation.tests.iter().map(|test| &test.name).collect();
         let listed = if defined.is_empty() { "none".into() } else { some_of(&defined, 16) };
-        for name in rules.tests.iter().flatten() {
+        for name in names {
             let otherwise = format!("{name:?} is not in spec.validation.tests, which has {listed}");
-            self.that(defined.contains(&name), &format!("{path}.tests"), &otherwise);
+            self.that(defined.contains(&name), path, &otherwise);
         }
+    }
+
+    fn idle(&mut self, idle: &IdleTests, validation: &Validation) {
+        let path = "spec.validation.idle";
+        self.that(!validation.tests.is_empty(), path, "needs a test in spec.validation.tests");
+        self.that(idle.every >= Period::minutes(1), &format!("{path}.every"), "must be at least 1m");
+        self.test_names(&format!("{path}.tests"), &idle.tests, validation);
+        let chosen = validation.tests.iter().filter(|test| idle.tests.is_empty() || idle.tests.contains(&test.name));
+        for test in chosen {
+            let otherwise = format!("NVSentinel's test {} cannot give way to a job; list only the others", test.name);
+            self.that(test.nvsentinel.is_none(), &format!("{path}.tests"), &otherwise);
+        }
+    }
+
+    fn expectation(&mut self, path: &str, expected: &Expectation) {
+        let Expectation { measurement, min, max, peer_tolerance, past_tolerance, .. } = expected;
+        self.that(names::is_dns_label(measurement), &format!("{path}.measurement"), LABEL);
+        let has_bound = min.is_some() || max.is_some() || peer_tolerance.is_some() || past_tolerance.is_some();
+        self.that(has_bound, path, "expects nothing; give it min, max, peerTolerance or pastTolerance");
+        self.that(min.zip(*max).is_none_or(|(min, max)| min <= max), &format!("{path}.min"), "must not exceed max");
     }
 
     fn drain(&mut self, path: &str, drain: &Drain) {
@@ -207,6 +232,7 @@ impl Check {
                 &format!("must not exceed maxConcurrent, which is {}", validation.max_concurrent),
             );
         }
+        validation.idle.iter().for_each(|idle| self.idle(idle, validation));
         for (index, gate) in validation.scheduling_gate.taints.iter().enumerate() {
             let path = format!("spec.validation.schedulingGate.taints[{index}]");
             self.taint(&path, &gate.taint);
@@ -226,7 +252,20 @@ impl Check {
     fn test(&mut self, path: &str, test: &Test) {
         self.that(!test.timeout.is_zero(), &format!("{path}.timeout"), "must not be zero");
         self.that(test.preset != Some(Preset::Unknown), &format!("{path}.preset"), UNKNOWN_VALUE);
+        for (index, expected) in test.expect.iter().enumerate() {
+            self.expectation(&format!("{path}.expect[{index}]"), expected);
+        }
+        if let Some(key) = &test.topology_key {
+            let path = format!("{path}.topologyKey");
+            self.that(names::is_key(key), &path, &format!("is not a label key: {KEY}"));
+            self.that(test.nodes > 1, &path, "needs nodes above 1");
+        }
         if test.nvsentinel.is_some() {
+            self.that(
+                test.expect.is_empty(),
+                &format!("{path}.expect"),
+                "needs a Job, since NVSentinel reports no figures",
+            );
             let is_alone =
                 test.image.is_none() && test.pod_template.is_none() && test.command.is_empty() && test.nodes == 1;
             return self.that(

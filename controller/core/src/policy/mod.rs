@@ -32,6 +32,17 @@ pub struct Policy {
     expressions: Vec<Option<Expression>>,
     pub(crate) windows: Vec<Window>,
     pub(crate) concerns: Vec<Concern>,
+    /// Stands in for a rule set in a session that a failed test has opened.
+    pub(crate) failed_test_rules: RuleSet,
+}
+
+/// No rule set of a policy can have this name, since theirs are lower case.
+const FAILED_TEST_RULES: &str = "FailedTest";
+
+/// The marks are the first rule set's, which the site's DaemonSets already tolerate. All else is the policy's own.
+fn failed_test_rules(spec: &HealthPolicySpec) -> RuleSet {
+    let RuleSet { taint, cordon, .. } = spec.rule_sets.first().cloned().unwrap_or_default();
+    RuleSet { name: FAILED_TEST_RULES.into(), taint, cordon, ..RuleSet::default() }
 }
 
 /// What is wrong with a policy; each entry starts with the field's path.
@@ -57,7 +68,8 @@ pub static UNSELECTED: LazyLock<Policy> = LazyLock::new(|| {
     let mut spec = HealthPolicySpec { limits, isolation: IsolationMode::Auto, ..HealthPolicySpec::default() };
     spec.validation.retain_taints = true;
     let expressions = spec.rule_sets.iter().map(|rules| Expression::compile(rules.expression.as_ref()?).ok()).collect();
-    Policy { name: String::new(), spec, expressions, windows: Vec::new(), concerns: Vec::new() }
+    let failed_test_rules = failed_test_rules(&spec);
+    Policy { name: String::new(), spec, expressions, windows: Vec::new(), concerns: Vec::new(), failed_test_rules }
 });
 
 impl Policy {
@@ -93,7 +105,8 @@ impl Policy {
             }
         }
         let concerns = lint::concerns(written, &expressions);
-        (Self { name: name.into(), spec, expressions, windows, concerns }, problems)
+        let failed_test_rules = failed_test_rules(&spec);
+        (Self { name: name.into(), spec, expressions, windows, concerns, failed_test_rules }, problems)
     }
 
     /// The first rule set that matched when the fault was last seen. Only a notice's match changes with time.
@@ -134,7 +147,7 @@ impl Policy {
     }
 
     pub fn rule_set(&self, name: &str) -> Option<&RuleSet> {
-        self.spec.rule_sets.iter().find(|rules| rules.name == name)
+        self.spec.rule_sets.iter().chain([&self.failed_test_rules]).find(|rules| rules.name == name)
     }
 
     pub fn drain(&self, rule_set: &str) -> &Drain {
@@ -148,6 +161,28 @@ impl Policy {
 
     pub fn calls_for(&self, rule_set: &str, test: &Test) -> bool {
         self.rule_set(rule_set).and_then(|rules| rules.tests.as_ref()).is_none_or(|names| names.contains(&test.name))
+    }
+
+    /// Empty unless the policy has idle tests.
+    pub fn idle_tests(&self) -> Vec<&Test> {
+        let validation = &self.spec.validation;
+        let Some(idle) = &validation.idle else { return Vec::new() };
+        validation.tests.iter().filter(|test| idle.tests.is_empty() || idle.tests.contains(&test.name)).collect()
+    }
+
+    /// How many nodes may be under idle tests at once, if the policy has this many.
+    pub(crate) fn idle_cap(&self, nodes: usize) -> usize {
+        let validation = &self.spec.validation;
+        validation.idle.as_ref().map_or(0, |idle| idle.max_concurrent.of(nodes).min(validation.max_concurrent as usize))
+    }
+
+    pub(crate) fn borrows_partners(&self) -> bool {
+        let validation = &self.spec.validation;
+        validation.borrow_idle_nodes && validation.tests.iter().any(|test| test.nodes > 1)
+    }
+
+    pub(crate) fn uses_idle_nodes(&self) -> bool {
+        self.spec.validation.idle.is_some() || self.borrows_partners()
     }
 
     pub fn test(&self, name: &str) -> Option<&Test> {

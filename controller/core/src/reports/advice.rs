@@ -244,8 +244,8 @@ fn patterns(reason: &Reason, is_held: bool, is_drained: bool) -> &'static [Patte
             ("kubectl get quarantine {session} -o yaml", "status.repairs names the object; look at its remediator"),
             FORCE,
         ]),
-        NeedsPart | NeedsInspection | TooManyRepairs if is_drained => when_held(&[BUNDLE, TEST, RETRY]),
-        NeedsPart | NeedsInspection | TooManyRepairs => when_held(&[BUNDLE, DRAIN, TEST, RETRY]),
+        NeedsPart | NeedsInspection | TooManyRepairs | Relapsing if is_drained => when_held(&[BUNDLE, TEST, RETRY]),
+        NeedsPart | NeedsInspection | TooManyRepairs | Relapsing => when_held(&[BUNDLE, DRAIN, TEST, RETRY]),
         AgentSilent | SourceStarting | SourceLost | ValidationNotRun | ValidationDeleted | EvaluationError => {
             when_held(&[DOCTOR, TEST_AGAIN])
         }
@@ -261,7 +261,7 @@ fn patterns(reason: &Reason, is_held: bool, is_drained: bool) -> &'static [Patte
         | TooFewNodes | Starting | Testing | Retrying | AwaitingReport | Passed | TestCouldNotRun | NodeReplaced
         | StatusEdited | UnknownTest | Abandoned | Validated | TriggerGone | ReleaseRequested | Cancelled
         | FaultRemains | Adopted | SteppingAside | PolicyChanged | NodeNotFound | NodeDeleted | HardReboot
-        | Widened | Vacated => &[],
+        | Widened | Vacated | AwaitingPeers | Lending | GaveWay => &[],
     }
 }
 

@@ -8,7 +8,12 @@ use sickbay_api::{
 };
 
 pub use crate::policy::lint::Warning;
-use crate::{fleet::Fleet, isolation::daemon_sets, objects::labels::selects, policy::Policy};
+use crate::{
+    fleet::{Fleet, groups},
+    isolation::daemon_sets,
+    objects::labels::selects,
+    policy::Policy,
+};
 
 /// Each with its message.
 pub fn warnings(fleet: &Fleet, policy: &Policy) -> Vec<(Warning, String)> {
@@ -26,6 +31,7 @@ pub fn warnings(fleet: &Fleet, policy: &Policy) -> Vec<(Warning, String)> {
         warnings.push((Warning::NoNodes, why_no_nodes(fleet, policy)));
     }
     warnings.extend(too_few_partners(policy, nodes).map(|message| (Warning::CannotWork, message)));
+    warnings.extend(idle_tests_not_run(fleet, policy).map(|message| (Warning::IdleTestsNotRun, message)));
     warnings
 }
 
@@ -43,11 +49,20 @@ fn why_no_nodes(fleet: &Fleet, policy: &Policy) -> String {
 /// A limit that is a count has been judged with the spec. A percentage needs the number of nodes.
 fn too_few_partners(policy: &Policy, nodes: usize) -> Option<String> {
     let limit @ Amount::Percent(_) = policy.spec.limits.max_quarantined else { return None };
-    let most = Some(limit.of(nodes)).filter(|most| *most > 0)?;
+    let most = Some(limit.of(nodes)).filter(|most| *most > 0 && !policy.borrows_partners())?;
     let (index, test) = policy.spec.validation.tests.iter().enumerate().find(|(_, test)| test.nodes as usize > most)?;
     Some(format!(
         "spec.validation.tests[{index}].nodes is {}, but spec.limits.maxQuarantined ({limit}) comes to {most}, so faulty \
          nodes never find enough partners",
         test.nodes
     ))
+}
+
+/// No session waits for an idle test, so nothing else would show that they have stopped working. The message has no
+/// count, which would rewrite the status at each further node.
+fn idle_tests_not_run(fleet: &Fleet, policy: &Policy) -> Option<String> {
+    policy.spec.validation.idle.as_ref()?;
+    let request = fleet.requests.group(&groups::idle_tests_not_run(&policy.name)).next()?;
+    let result = request.status.as_ref()?.nodes.first()?;
+    Some(format!("the idle tests could not run on some nodes, such as {}: {}", result.name, result.message))
 }

@@ -48,6 +48,8 @@ pub struct Case {
     pub rebooted_itself_at: Option<Timestamp>,
     /// For a planned reboot: the ID of the agent's latest order that is known not to be this session's.
     pub prior_order: Option<String>,
+    /// Whether the session has been held for `repair.relapses`.
+    pub has_relapsed: bool,
     pub workloads: Workloads,
 }
 

@@ -87,6 +87,7 @@ pub fn record_shown(session: &mut Session, facts: &Facts) {
     // Without a policy nothing matches, which does not mean that the conditions have gone.
     if facts.policy.is_ok() {
         shown.conditions = facts.assessment.conditions.iter().map(|found| condition_id(found.condition)).collect();
+        shown.conditions.extend(facts.assessment.failed_tests.iter().map(|found| found.failure.id()));
     }
 }
 

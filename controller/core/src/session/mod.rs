@@ -17,6 +17,7 @@ mod opening;
 mod pending;
 mod plan;
 mod read;
+mod relapse;
 mod releasing;
 mod repairing;
 mod requests;

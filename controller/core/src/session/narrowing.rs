@@ -13,11 +13,11 @@ use crate::{
     dra::Slices,
     effect::{Call, Flow, Reply},
     isolation::device,
+    names::is_gpu_resource,
     policy::Policy,
     reason::quoted,
     scope::{Extent, LoneGpu, Scope, gpu_of},
     trigger::Trigger,
-    workload::holders::is_gpu_resource,
 };
 
 pub fn is_asked_for(facts: &Facts) -> bool {

@@ -120,7 +120,8 @@ pub fn adopt(facts: &Facts, case: &Case, record: &MarksRecord) -> (Isolated, Why
 
 /// Says what mode Repair would do.
 fn observe<'a>(facts: &Facts<'a>, policy: &'a Policy, case: &Case) -> Next {
-    if !facts.trigger_stands(case) && facts.planner(policy, case, &Progress::default()).needs_person().is_none() {
+    let stands = facts.trigger_stands(case) || !facts.assessment.failed_tests.is_empty();
+    if !stands && facts.planner(policy, case, &Progress::default()).needs_person().is_none() {
         // Left open, the session would have a long-recovered node drained on the day that the mode changes.
         return Next::Release(Grounds::TriggerGone);
     }

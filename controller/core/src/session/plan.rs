@@ -124,12 +124,14 @@ pub fn standing_faults<'a>(target: Target<'a>, assessment: &Assessment, case: &C
     report.faults.iter().filter(stands).collect()
 }
 
-/// The condition that opened the session counts at once if it comes back. Any other must last first.
-pub fn condition_stands(assessment: &Assessment, case: &Case) -> bool {
+/// Whether a Node condition or a failed test stands, neither of which names a device. The condition that opened the
+/// session counts at once if it comes back. Any other must last first.
+pub fn trouble_of_node_stands(assessment: &Assessment, case: &Case) -> bool {
     assessment.conditions.iter().any(|found| found.has_lasted || found.rules.name == case.rule_set)
+        || assessment.failed_tests.iter().any(|found| found.is_of_this_boot)
 }
 
 /// Whether what the session was opened for still shows.
 pub fn trigger_stands(target: Target, assessment: &Assessment, case: &Case) -> bool {
-    condition_stands(assessment, case) || !standing_faults(target, assessment, case).is_empty()
+    trouble_of_node_stands(assessment, case) || !standing_faults(target, assessment, case).is_empty()
 }

@@ -22,7 +22,7 @@ use super::{
 use crate::{
     drain,
     effect::{Flow, write_health},
-    fleet::{Target, late_writes},
+    fleet::{Target, failures, late_writes},
     isolation::{
         Level, Pass,
         device::{self, Rules},
@@ -150,7 +150,8 @@ fn leave_isolated(turn: &mut Turn, remaining: &str) -> Flow<Next> {
 fn acknowledge(facts: &Facts, case: &Case, release: &Release) -> Flow {
     let waives = matches!(release.grounds, Grounds::Request) && facts.kind == Kind::Fault;
     let waived = if waives { &case.shown.conditions[..] } else { &[] };
-    let present = facts.target.node.status.conditions.iter().map(condition_id);
+    let Target { world, node, .. } = facts.target;
+    let present = node.status.conditions.iter().map(condition_id).chain(failures::ids(world.fleet, node));
     write_health(facts.target.health, |spec| {
         spec.session = None;
         spec.order = None;

@@ -57,6 +57,7 @@ impl Session {
             shown: status.shown.unwrap_or_default(),
             rebooted_itself_at: status.rebooted_itself_at,
             prior_order: status.prior_order,
+            has_relapsed: status.relapsed,
             workloads: status.workloads.unwrap_or_default(),
         };
         if stage.remains().repairing.is_some() {
@@ -118,6 +119,7 @@ impl Session {
             shown: Some(case.shown),
             rebooted_itself_at: case.rebooted_itself_at,
             prior_order: case.prior_order,
+            relapsed: case.has_relapsed,
             workloads: Some(case.workloads).filter(|it| *it != Workloads::default()),
             session_uid: object.uid().unwrap_or_default(),
             ..QuarantineStatus::default()

@@ -13,7 +13,11 @@ use super::{
     stage::{Blocker, Choosing, Goal, Isolated, Next, Wait, Work},
     suspicion, widening,
 };
-use crate::{policy::Policy, reason::Why, validation::needs_gpus};
+use crate::{
+    policy::Policy,
+    reason::{Reason, Why},
+    validation::needs_gpus,
+};
 
 pub const WAYS_ON: &str = "Set spec.release to Validate or Now, or spec.retry to repair again";
 
@@ -39,7 +43,7 @@ impl<'a> Turn<'_, 'a> {
         let may_vacate = !progress.is_drain_given_up;
         let mut tests = self.case.tests(policy);
         match &plan {
-            Plan::Hold(_) if may_vacate && self.drains_when_held(policy) => Plan::Vacate,
+            Plan::Hold(why) if may_vacate && self.drains_when_held(policy, why) => Plan::Vacate,
             Plan::Repair(_) if may_vacate && scope.gpu().is_some() && plan_needs_node(&plan).is_some() => Plan::Vacate,
             // Each test of one GPU takes that GPU for itself.
             Plan::Validate if scope.gpu().is_some() && tests.next().is_some() => Plan::DrainAndValidate,
@@ -49,11 +53,11 @@ impl<'a> Turn<'_, 'a> {
         }
     }
 
-    fn drains_when_held(&self, policy: &'a Policy) -> bool {
+    fn drains_when_held(&self, policy: &'a Policy, why: &Why) -> bool {
         policy.drain(&self.case.rule_set).when_held
             && policy.spec.mode == Mode::Repair
             && self.facts.kind == Kind::Fault
-            && self.planner(policy).owed().next().is_some()
+            && (why.reason == Reason::Relapsing || self.planner(policy).owed().next().is_some())
     }
 
     /// What the session's kind calls for.
@@ -102,6 +106,7 @@ impl<'a> Turn<'_, 'a> {
     /// Stops until a person says how to go on.
     pub fn hold(&mut self, why: Why) -> Next {
         self.isolated.progress.goal = Goal::Own;
+        self.case.has_relapsed |= why.reason == Reason::Relapsing;
         Next::work(Work::Held, why.hint(WAYS_ON))
     }
 

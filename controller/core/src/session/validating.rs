@@ -192,7 +192,7 @@ fn take_result(turn: &mut Turn, policy: &Policy, validating: &mut Validating, re
                 return turn.hold(Reason::ValidationNotRun.because(message));
             }
             // The node is repaired and idle. If it kept its slot, the partners that it waits for might never get one.
-            turn.isolated.has_slot &= why.reason != Reason::TooFewNodes;
+            turn.isolated.has_slot &= !matches!(why.reason, Reason::TooFewNodes | Reason::Lending);
             *turn.why = why;
             Next::Stay
         }
@@ -202,7 +202,7 @@ fn take_result(turn: &mut Turn, policy: &Policy, validating: &mut Validating, re
             *turn.why = Reason::AwaitingReport.because("the tests passed; waiting for a fresh report from the agent");
             Next::Stay
         }
-        // Any of the batch's nodes may be the bad one, so none is repaired on its word.
+        // No partner was found to tell which of the batch's nodes is the bad one, so none is repaired.
         Verdict::Failed if why.reason == Reason::BatchFailed => turn.hold(why),
         Verdict::Failed => {
             let next = fail(turn, why);
@@ -226,7 +226,12 @@ fn take_result(turn: &mut Turn, policy: &Policy, validating: &mut Validating, re
 fn request_for(turn: &Turn, handoff: &Handoff) -> ValidationRequest {
     let target = turn.facts.target;
     let nodes = vec![NodeName { name: target.node.name().into() }];
-    let spec = ValidationRequestSpec { nodes, policy: turn.case.policy.clone(), tests: handoff.tests.clone() };
+    let spec = ValidationRequestSpec {
+        nodes,
+        policy: turn.case.policy.clone(),
+        tests: handoff.tests.clone(),
+        ..ValidationRequestSpec::default()
+    };
     let mut request = ValidationRequest::new(&handoff.request, spec);
     request.owner_references_mut().extend(target.session.owner_ref(&()));
     request

@@ -48,7 +48,7 @@ pub fn condition_id(condition: &ConditionView) -> String {
     format!("{}={} since {since}", condition.kind, condition.status)
 }
 
-/// The `Type=Status` of a [`condition_id`].
+/// The `Type=Status` of a [`condition_id`], or the `test NAME` of a failed test's ID.
 pub fn cause_of_condition(id: &str) -> &str {
-    id.split_once(' ').map_or(id, |(cause, _)| cause)
+    id.split_once(" since ").map_or(id, |(cause, _)| cause)
 }

@@ -1,12 +1,14 @@
 //! What a policy's rule sets make of one node. Each kind of trigger has a file.
 
 mod condition;
+mod failed_test;
 mod fault;
 mod notice;
 
 use std::cmp::Reverse;
 
 pub use condition::{ConditionMatch, cause_of_condition, condition_id};
+pub use failed_test::TestMatch;
 pub use fault::FaultMatch;
 use sickbay_api::{Action, Fault, policy::RuleSet};
 
@@ -17,6 +19,7 @@ use crate::{fleet::World, objects::NodeView, policy::Policy, reason::quoted};
 pub enum Trigger<'a> {
     Fault(FaultMatch<'a>),
     Condition(ConditionMatch<'a>),
+    FailedTest(TestMatch<'a>),
 }
 
 impl<'a> Trigger<'a> {
@@ -24,6 +27,7 @@ impl<'a> Trigger<'a> {
         match self {
             Self::Fault(found) => found.rules,
             Self::Condition(found) => found.rules,
+            Self::FailedTest(found) => found.rules,
         }
     }
 
@@ -32,6 +36,7 @@ impl<'a> Trigger<'a> {
         quoted(&match self {
             Self::Fault(found) => found.fault.finding.cause(),
             Self::Condition(found) => format!("{}={}", found.condition.kind, found.condition.status),
+            Self::FailedTest(found) => found.failure.cause(),
         })
     }
 
@@ -39,12 +44,13 @@ impl<'a> Trigger<'a> {
         match self {
             Self::Fault(found) => quoted(&found.fault.finding.to_string()),
             Self::Condition(_) => format!("node condition {}", self.cause()),
+            Self::FailedTest(found) => quoted(&found.failure.result.message),
         }
     }
 
     pub fn may_open_session(&self, world: &World) -> bool {
         match self {
-            Self::Fault(_) => true,
+            Self::Fault(_) | Self::FailedTest(_) => true,
             Self::Condition(found) => found.has_outlasted_outage(world),
         }
     }
@@ -52,7 +58,7 @@ impl<'a> Trigger<'a> {
     /// Whether our own repair could be the cause, by taking the node down.
     pub fn may_follow_from_repair(&self) -> bool {
         match self {
-            Self::Fault(_) => false,
+            Self::Fault(_) | Self::FailedTest(_) => false,
             Self::Condition(_) => true,
         }
     }
@@ -61,16 +67,17 @@ impl<'a> Trigger<'a> {
     fn gravity(&self) -> (bool, Action) {
         match self {
             Self::Fault(found) => (found.fault.finding.fatal, found.fault.finding.action),
-            Self::Condition(_) => (true, Action::Reboot),
+            Self::Condition(_) | Self::FailedTest(_) => (true, Action::Reboot),
         }
     }
 }
 
-/// Everything on a node that the policy's rule sets match.
+/// Everything on a node that the policy's rule sets match, and the failed tests that need no rule set.
 #[derive(Default)]
 pub struct Assessment<'a> {
     pub faults: Vec<FaultMatch<'a>>,
     pub conditions: Vec<ConditionMatch<'a>>,
+    pub failed_tests: Vec<TestMatch<'a>>,
     /// The first failure to evaluate a rule set.
     pub error: Option<String>,
 }
@@ -87,6 +94,7 @@ impl<'a> Assessment<'a> {
         Self {
             faults,
             conditions: condition::matches(world, policy, node),
+            failed_tests: failed_test::matches(world.fleet, policy, node),
             error: error.map(|error| error.to_string()),
         }
     }
@@ -104,7 +112,8 @@ impl<'a> Assessment<'a> {
     pub fn triggers(&self) -> Vec<Trigger<'a>> {
         let faults = self.faults.iter().filter(|found| !found.is_acknowledged).copied().map(Trigger::Fault);
         let conditions = self.conditions.iter().filter(|found| found.has_lasted).copied().map(Trigger::Condition);
-        let mut triggers: Vec<_> = faults.chain(conditions).collect();
+        let failed_tests = self.failed_tests.iter().copied().map(Trigger::FailedTest);
+        let mut triggers: Vec<_> = faults.chain(conditions).chain(failed_tests).collect();
         triggers.sort_by_key(|trigger| Reverse(trigger.gravity()));
         triggers
     }

@@ -18,7 +18,8 @@ use super::{Request, candidate::Candidate, job::uses_device_plugin};
 use crate::{
     dra::{ADDRESS, PARENT_UUID, Published, Slices, UUID},
     effect::{Call, Flow, Reply, object_name},
-    workload::{holders::is_gpu_resource, listed},
+    names::is_gpu_resource,
+    workload::listed,
 };
 
 const CLAIM: &str = "gpu";

@@ -12,17 +12,20 @@ use k8s_openapi::{
 use kube::{Resource, ResourceExt};
 use serde_json::{Value, json};
 use sickbay_api::{
-    Taint, ValidationRequest,
-    keys::{OWN_POD_LABEL, REQUEST_LABEL, TEST_LABEL},
-    policy::Test,
+    Quarantine, Taint, ValidationRequest,
+    keys::{OWN_POD_LABEL, PREEMPTIBLE_PRIORITY_CLASS, REQUEST_LABEL, TEST_LABEL},
+    policy::{Test, Validation},
     validation_request::{Batch, Launch},
 };
 
 use super::{access::Access, candidate::Candidate};
+use crate::objects::Placement;
 
 pub const SERVICE: &str = "sickbay-tests";
 const BATCH_LABEL: &str = "sickbay.dev/batched";
 
+/// Where the kubelet reads a container's termination message, unless its template says otherwise.
+const TERMINATION_LOG: &str = "/dev/termination-log";
 /// A finished Job is kept this long for its logs.
 const KEPT_SECONDS: u32 = 3_600;
 
@@ -33,6 +36,13 @@ pub fn batch_job_name(batch: &Batch, rank: usize) -> String {
 fn template(test: &Test) -> PodTemplateSpec {
     // The policy was checked, so a template that is there can be read.
     test.pod_template.clone().and_then(|template| serde_json::from_value(template).ok()).unwrap_or_default()
+}
+
+/// What the test's template says of where it may run. Its node affinity is left out, since ours replaces that.
+pub fn placement(test: &Test) -> Placement {
+    let pod = template(test).spec.unwrap_or_default();
+    let (node_selector, tolerations) = (pod.node_selector.unwrap_or_default(), pod.tolerations.unwrap_or_default());
+    Placement { node_selector, tolerations, ..Placement::default() }
 }
 
 pub fn uses_device_plugin(test: &Test) -> bool {
@@ -55,7 +65,7 @@ pub fn service() -> Value {
     json!({"metadata": {"labels": {OWN_POD_LABEL.0: OWN_POD_LABEL.1}}, "spec": spec})
 }
 
-fn environment(node: &str, launch: &Launch, namespace: &str) -> Vec<EnvVar> {
+fn environment(node: &str, launch: &Launch, namespace: &str, container: &Container) -> Vec<EnvVar> {
     let members = launch.batch.as_ref().map_or(&[][..], |batch| &batch.members);
     let leader = launch.batch.as_ref().map(|batch| format!("{}.{SERVICE}.{namespace}.svc", batch_job_name(batch, 0)));
     [
@@ -63,6 +73,7 @@ fn environment(node: &str, launch: &Launch, namespace: &str) -> Vec<EnvVar> {
         ("SICKBAY_RANK", members.iter().position(|member| member.node == node).unwrap_or(0).to_string()),
         ("SICKBAY_WORLD_SIZE", members.len().max(1).to_string()),
         ("SICKBAY_LEADER", leader.unwrap_or_else(|| "localhost".into())),
+        ("SICKBAY_MEASUREMENTS", container.termination_message_path.as_deref().unwrap_or(TERMINATION_LOG).into()),
     ]
     .map(|(name, value)| EnvVar { name: name.into(), value: Some(value), value_from: None })
     .into()
@@ -99,14 +110,15 @@ pub fn manifest(
     }
     pod.restart_policy = Some("Never".into());
     pod.automount_service_account_token.get_or_insert(pod.service_account_name.is_some());
-    pod.tolerations.get_or_insert_default().extend(tolerations(candidate));
+    pod.tolerations.get_or_insert_default().extend(tolerations(validation, candidate.session));
     if pod.containers.is_empty() {
         pod.containers.push(Container { name: "test".into(), ..Container::default() });
     }
     for container in &mut pod.containers {
         // The kubelet then copies the end of a failed container's log into the pod's status.
         container.termination_message_policy.get_or_insert_with(|| "FallbackToLogsOnError".into());
-        container.env.get_or_insert_default().splice(..0, environment(candidate.node.name(), launch, namespace));
+        let ours = environment(candidate.node.name(), launch, namespace, container);
+        container.env.get_or_insert_default().splice(..0, ours);
     }
     if let Some(first) = pod.containers.first_mut() {
         first.image = test.image.clone().or(first.image.take());
@@ -123,13 +135,17 @@ pub fn manifest(
     if let Some(access) = access {
         access.grant(pod, &validation.gpu_resource);
     }
-    if pod.resource_claims.is_some() {
-        // Only the scheduler allocates claims.
+    if pod.resource_claims.is_some() || request.spec.is_preemptible() {
+        // Only the scheduler allocates claims. And a pod that went round it could take GPUs that it has just given to a
+        // job, whose pod the kubelet would then turn away.
         pod.node_name = None;
         pod.affinity.get_or_insert_default().node_affinity = Some(only_on(candidate.node.name()));
     } else {
         // Bound directly: no cordon, foreign taint or queue stands between the test and its node.
         pod.node_name = Some(candidate.node.name().into());
+    }
+    if request.spec.is_preemptible() {
+        make_preemptible(&mut template);
     }
     json!({
         "metadata": {"labels": Value::from_iter(labels), "ownerReferences": [request.owner_ref(&())]},
@@ -143,10 +159,20 @@ pub fn manifest(
     })
 }
 
-/// By key and effect alone, so that no value can be misspelt.
-fn tolerations(candidate: &Candidate) -> Vec<Toleration> {
-    let validation = &candidate.policy.spec.validation;
-    let isolation = candidate.session.and_then(|session| session.status.as_ref()?.isolation.as_ref());
+/// So that neither a job nor an autoscaler waits for the pod, whatever its template says.
+fn make_preemptible(template: &mut PodTemplateSpec) {
+    let annotations = template.metadata.get_or_insert_default().annotations.get_or_insert_default();
+    annotations.insert("cluster-autoscaler.kubernetes.io/safe-to-evict".into(), "true".into());
+    annotations.remove("karpenter.sh/do-not-disrupt");
+    let pod = template.spec.get_or_insert_default();
+    pod.priority_class_name = Some(PREEMPTIBLE_PRIORITY_CLASS.into());
+    (pod.priority, pod.preemption_policy) = (None, None);
+    pod.termination_grace_period_seconds = Some(1);
+}
+
+/// By key and effect alone, so that no value can be misspelt. `session` is the one that has isolated the node.
+pub fn tolerations(validation: &Validation, session: Option<&Quarantine>) -> Vec<Toleration> {
+    let isolation = session.and_then(|session| session.status.as_ref()?.isolation.as_ref());
     let held = isolation.iter().flat_map(|isolation| &isolation.taints).map(|held| held.taint.clone());
     let gate = validation.scheduling_gate.taints.iter().map(|listed| listed.taint.clone());
     let usual = ["node.kubernetes.io/unschedulable", &validation.gpu_resource]

@@ -5,6 +5,12 @@ pub enum LaunchState {
     Starting(String),
     Running,
     Passed,
-    Failed { why: String, exit_code: Option<i32>, log: String },
+    Failed {
+        why: String,
+        exit_code: Option<i32>,
+        log: String,
+    },
     CouldNotRun(String),
+    /// It could not run because its pod was taken away, as by a preemption.
+    Interrupted(String),
 }

@@ -6,16 +6,24 @@ mod access;
 mod batch;
 mod candidate;
 pub mod clean;
-pub mod failures;
+mod ending;
+mod figures;
 mod gpus;
+pub mod idle;
 mod job;
 mod launch_state;
+mod measurements;
 pub mod new_nodes;
 mod node;
 mod nvsentinel;
+mod partners;
 mod pod_outcome;
 pub mod pre_pull;
+mod preemptible;
+pub mod records;
+pub mod speed;
 mod test_run;
+mod vacancy;
 
 use std::{ops::ControlFlow::Continue, sync::Arc};
 
@@ -31,7 +39,7 @@ use sickbay_api::{
 
 use crate::{
     effect::{Call, Command, DONE, Effect, Event, Flow, Write, act, object_name},
-    fleet::{World, groups::is_handoff},
+    fleet::{World, failures, groups::is_handoff},
     objects::holds,
     reason::{Reason, Why},
     restored,
@@ -46,8 +54,11 @@ pub fn decide(world: &World, name: &str) -> Flow {
     let Some(object) = world.fleet.requests.get(name).filter(|it| it.metadata.deletion_timestamp.is_none()) else {
         return DONE;
     };
-    // A session's own request is abandoned with that session, so a copy of it needs no telling apart.
-    if let Some(stamp) = restored::stamp(object.as_ref()).filter(|_| !is_handoff(object)) {
+    // A session's own request is abandoned with that session, so a copy of it needs no telling apart. A copy of a
+    // preemptible one does no more harm than the original, and its note would cost a write for each idle test.
+    if let Some(stamp) =
+        restored::stamp(object.as_ref()).filter(|_| !is_handoff(object) && !object.spec.is_preemptible())
+    {
         return act(Effect::Request(Write::Patch(object.clone(), stamp)));
     }
     let mut request = Request { world, object, status: object.status.clone().unwrap_or_default() };
@@ -56,7 +67,14 @@ pub fn decide(world: &World, name: &str) -> Flow {
         for index in 0..request.status.nodes.len() {
             request.advance_node(index)?;
         }
+        request.doubt_failures();
         request.commit()?;
+    } else {
+        request.doubt_failures();
+        if object.status.as_ref() != Some(&request.status) {
+            let doubted = ValidationRequest { status: Some(request.status), ..ValidationRequest::clone(object) };
+            return act(Effect::Request(Write::Status(Arc::new(doubted))));
+        }
     }
     request.stop_stray_jobs()?;
     if request.status.finished_at.is_some_and(|finished_at| world.reached(KEPT.after(finished_at))) {
@@ -179,7 +197,7 @@ impl<'a> Request<'a> {
     fn commit(&mut self) -> Flow {
         let mut status = self.status.clone();
         let now = self.world.now;
-        let all = |test: fn(Verdict) -> bool| status.nodes.iter().all(|node| test(node.verdict));
+        let all = |test: fn(Verdict) -> bool| self.status.nodes.iter().all(|node| test(node.verdict));
         status.phase = if all(|verdict| verdict == Verdict::Passed) {
             RequestPhase::Succeeded
         } else if all(Verdict::is_final) {
@@ -203,7 +221,9 @@ impl<'a> Request<'a> {
         if self.object.status.as_ref() == Some(&status) {
             return DONE;
         }
-        let event = is_finished.then(|| Event {
+        // Thousands of idle tests pass or give way in a day, and only a failure is news.
+        let is_news = !self.object.spec.is_preemptible() || !all(|verdict| verdict != Verdict::Failed);
+        let event = (is_finished && is_news).then(|| Event {
             about: self.object.object_ref(&()),
             is_warning: status.phase == RequestPhase::Failed,
             reason: status.phase.to_string(),

@@ -34,7 +34,8 @@ fn waiting_under<'a>(fleet: &'a Fleet, node: &NodeView) -> Option<&'a Policy> {
 /// The requests that were made for the node as a new one, oldest first.
 fn requests<'a>(fleet: &'a Fleet, node: &NodeView) -> Vec<&'a Arc<ValidationRequest>> {
     let is_own = |request: &&Arc<ValidationRequest>| {
-        request.owner_references().iter().any(|owner| node.metadata.uid.as_ref() == Some(&owner.uid))
+        !request.spec.idle
+            && request.owner_references().iter().any(|owner| node.metadata.uid.as_ref() == Some(&owner.uid))
     };
     let mut own: Vec<_> = fleet.requests.group(&groups::on_node(node.name())).filter(is_own).collect();
     own.sort_by_key(|request| request.creation_timestamp());
@@ -78,7 +79,7 @@ pub fn decide(world: &World, node: &NodeView) -> Flow {
         return DONE;
     }
     let nodes = vec![NodeName { name: node.name().into() }];
-    let spec = ValidationRequestSpec { nodes, policy: policy.name.clone(), tests: Vec::new() };
+    let spec = ValidationRequestSpec { nodes, policy: policy.name.clone(), ..ValidationRequestSpec::default() };
     let mut request = ValidationRequest::new(&name, spec);
     request.owner_references_mut().extend(node.owner_ref(&()));
     act(Effect::Request(Write::Create(Arc::new(request))))

@@ -7,7 +7,7 @@ use kube::{Resource, ResourceExt};
 use sickbay_api::{
     Period, Quarantine,
     quarantine::{DriverUpgrade, Phase, QuarantineStatus},
-    validation_request::{CleanSince, Verdict},
+    validation_request::{CleanSince, ValidationRequestSpec, Verdict},
 };
 
 use super::{
@@ -36,8 +36,17 @@ impl<'a> Request<'a> {
             return DONE;
         }
         let Some(candidate) = self.candidate(index) else { return DONE };
-        if self.status.nodes[index].verdict == Verdict::Pending && !self.await_start(&candidate)? {
+        let is_preemptible = self.object.spec.is_preemptible();
+        if let Some(cause) = is_preemptible.then(|| self.cause_to_give_way(&candidate)).flatten() {
+            self.give_way(index, &cause);
             return DONE;
+        }
+        if self.status.nodes[index].verdict == Verdict::Pending {
+            let has_started =
+                if is_preemptible { self.start_at_once(&candidate)? } else { self.await_start(&candidate)? };
+            if !has_started {
+                return DONE;
+            }
         }
         if !self.void_if_overtaken(&candidate) && self.run_tests(&candidate)? {
             self.conclude_pass(&candidate)?;
@@ -85,7 +94,7 @@ impl<'a> Request<'a> {
         self.object.creation_timestamp().map_or(self.world.now, |time| time.0)
     }
 
-    fn check_clean(&self, candidate: &Candidate) -> Result<CleanSince, Unclean> {
+    pub(super) fn check_clean(&self, candidate: &Candidate) -> Result<CleanSince, Unclean> {
         let faults = candidate.session_status().map_or(&[][..], |status| &status.faults);
         let since = candidate.session.and_then(Quarantine::creation_timestamp).map_or(self.created_at(), |time| time.0);
         let report = clean::check(
@@ -162,24 +171,31 @@ impl<'a> Request<'a> {
         }
         self.status.nodes[index].verdict = Verdict::Running;
         self.status.nodes[index].had_fault = candidate.session.is_some_and(groups::is_for_fault);
+        self.status.nodes[index].one_gpu = candidate.gpu.is_some();
         Continue(true)
     }
 
-    fn queue_ahead(&self, candidate: &Candidate) -> Option<String> {
-        let fleet = self.world.fleet;
+    /// Idle tests count against their own cap, and never keep another request waiting for a slot.
+    pub(super) fn queue_ahead(&self, candidate: &Candidate) -> Option<String> {
+        let (fleet, policy) = (self.world.fleet, candidate.policy);
         let others = fleet.requests.group(groups::TESTING).chain(fleet.late_writes.unseen_requests());
-        let others = others
-            .filter(|other| other.metadata.uid != self.object.metadata.uid)
-            .filter_map(|other| other.status.as_ref());
-        let nodes = others.chain([&self.status]).flat_map(|status| &status.nodes);
-        let testing: BTreeSet<_> =
-            nodes.filter(|node| node.verdict == Verdict::Running).map(|node| node.name.as_str()).collect();
-        let cap = candidate.policy.spec.validation.max_concurrent;
-        if testing.contains(candidate.node.name()) {
+        let others = others.filter(|other| other.metadata.uid != self.object.metadata.uid);
+        let all = others.filter_map(|other| Some((&other.spec, other.status.as_ref()?)));
+        let all: Vec<_> = all.chain([(&self.object.spec, &self.status)]).collect();
+        let testing = |counts: &dyn Fn(&ValidationRequestSpec) -> bool| -> BTreeSet<&str> {
+            let nodes = all.iter().filter(|(spec, _)| counts(spec)).flat_map(|(_, status)| &status.nodes);
+            nodes.filter(|node| node.verdict == Verdict::Running).map(|node| node.name.as_str()).collect()
+        };
+        if testing(&|_| true).contains(candidate.node.name()) {
             return Some("another request is testing the node".into());
         }
-        (!candidate.tests.is_empty() && testing.len() >= cap as usize)
-            .then(|| format!("maxConcurrent ({cap}) is reached"))
+        let (cap, used) = match self.object.spec.idle {
+            true => {
+                (policy.idle_cap(fleet.policy_size(&policy.name)), testing(&|it| it.idle && it.policy == policy.name))
+            }
+            false => (policy.spec.validation.max_concurrent as usize, testing(&|it| !it.is_preemptible())),
+        };
+        (!candidate.tests.is_empty() && used.len() >= cap).then(|| format!("maxConcurrent ({cap}) is reached"))
     }
 
     /// Ends the validation if the node is no longer the one that it began on.
@@ -199,14 +215,21 @@ impl<'a> Request<'a> {
         } else {
             return false;
         };
-        self.conclude(candidate.index, verdict, reason.because(message));
+        // A fault opens a session of its own, and is no failure of a test that happened to be running.
+        match self.object.spec.is_preemptible() {
+            true => self.give_way(candidate.index, &message),
+            false => self.conclude(candidate.index, verdict, reason.because(message)),
+        }
         true
     }
 
     /// A request that stands alone asks for the proof that a session would, and then lifts the gate itself.
-    fn conclude_pass(&mut self, candidate: &Candidate) -> Flow {
+    fn conclude_pass(&mut self, candidate: &Candidate<'a>) -> Flow {
         let index = candidate.index;
-        if !self.is_handoff() {
+        if self.lends_node(candidate) {
+            return DONE;
+        }
+        if !self.is_handoff() && !self.object.spec.is_preemptible() {
             let timeout = candidate.policy.spec.validation.report_timeout;
             if let Err(unclean) = self.fresh_proof(candidate)? {
                 let why = Reason::AwaitingReport.because(format!("the tests passed, but {}", unclean.why.message));

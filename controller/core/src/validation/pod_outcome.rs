@@ -17,8 +17,13 @@ pub enum PodOutcome {
     Starting(String),
     Running,
     Succeeded,
-    Failed { exit_code: Option<i32>, log: String },
+    Failed {
+        exit_code: Option<i32>,
+        log: String,
+    },
     CouldNotRun(String),
+    /// It was evicted, preempted, deleted or shut down.
+    Interrupted,
 }
 
 pub fn of(pod: &PodView) -> PodOutcome {
@@ -27,7 +32,7 @@ pub fn of(pod: &PodView) -> PodOutcome {
         |reason: &str, message: &str| if message.is_empty() { reason.into() } else { format!("{reason}: {message}") };
     // The Job controller deletes nothing until its pod has ended, so a deletion is someone else's interruption.
     if holds(&status.conditions, "DisruptionTarget") || pod.metadata.deletion_timestamp.is_some() {
-        return PodOutcome::CouldNotRun("its pod was evicted, deleted or shut down".into());
+        return PodOutcome::Interrupted;
     }
     if status.phase == "Succeeded" {
         return PodOutcome::Succeeded;
@@ -108,11 +113,12 @@ mod tests {
             ended("Error", 127, "sh: dcgmi: not found"),
             ended("OOMKilled", 137, ""),
             json!({"phase": "Failed", "reason": "UnexpectedAdmissionError"}),
-            json!({"phase": "Failed", "conditions": [{"type": "DisruptionTarget", "status": "True"}]}),
             json!({"phase": "Pending", "containerStatuses": [{"state": {"waiting": {"reason": "InvalidImageName"}}}]}),
         ] {
             assert!(matches!(outcome(status.clone()), PodOutcome::CouldNotRun(_)), "{status}");
         }
+        let disrupted = json!({"phase": "Failed", "conditions": [{"type": "DisruptionTarget", "status": "True"}]});
+        assert_eq!(outcome(disrupted), PodOutcome::Interrupted);
         let pulling =
             json!({"phase": "Pending", "containerStatuses": [{"state": {"waiting": {"reason": "ErrImagePull"}}}]});
         assert_eq!(outcome(pulling), PodOutcome::Starting("ErrImagePull".into()));

@@ -7,7 +7,6 @@ use sickbay_api::{
     Period,
     keys::REQUEST_LABEL,
     policy::Test,
-    text::some_of,
     validation_request::{Launch, TestRun, Verdict},
 };
 
@@ -28,7 +27,7 @@ use crate::{
 };
 
 /// Between launches that could not run, so that a passing trouble does not use up every retry at once.
-const RELAUNCH_PAUSE: Period = Period::seconds(30);
+pub(super) const RELAUNCH_PAUSE: Period = Period::seconds(30);
 
 impl<'a> Request<'a> {
     /// Whether every test has passed.
@@ -39,7 +38,7 @@ impl<'a> Request<'a> {
                 runs.push(TestRun { name: test.name.clone(), ..TestRun::default() });
             }
             if self.run(candidate, position).verdict == Verdict::Pending && self.has_gpus_again(candidate, position)? {
-                self.launch(candidate, position, test);
+                self.launch(candidate, position, test)?;
             }
             if self.run(candidate, position).verdict == Verdict::Running {
                 self.follow(candidate, position, test)?;
@@ -51,7 +50,7 @@ impl<'a> Request<'a> {
         Continue(true)
     }
 
-    fn run(&mut self, candidate: &Candidate, position: usize) -> &mut TestRun {
+    pub(super) fn run(&mut self, candidate: &Candidate, position: usize) -> &mut TestRun {
         &mut self.status.nodes[candidate.index].tests[position]
     }
 
@@ -68,14 +67,14 @@ impl<'a> Request<'a> {
     }
 
     /// Records the launch. Its Job is made only once that is stored.
-    fn launch(&mut self, candidate: &Candidate<'a>, position: usize, test: &Test) {
+    fn launch(&mut self, candidate: &Candidate<'a>, position: usize, test: &Test) -> Flow {
         let (validation, node, uid) = (&candidate.policy.spec.validation, candidate.node.name(), self.uid());
         let run = self.run(candidate, position).clone();
         let not_run = run.launch.as_ref().filter(|last| last.verdict == Some(Verdict::NotRun));
         if not_run.is_some_and(|last| {
             !self.world.reached(RELAUNCH_PAUSE.min(validation.start_timeout).after(last.launched_at))
         }) {
-            return;
+            return DONE;
         }
         let unique = format!(
             "{}-{}",
@@ -85,13 +84,14 @@ impl<'a> Request<'a> {
         let (job, batch) = if test.nvsentinel.is_some() {
             (format!("{}-{unique}", nvsentinel::NAME_PREFIX), None)
         } else if test.nodes > 1 {
-            match self.find_batch(candidate, test, &unique) {
+            match self.find_batch(candidate, test, &unique)? {
                 Ok(batch) => {
                     let rank = batch.members.iter().position(|member| *member == self.member(candidate));
                     (job::batch_job_name(&batch, rank.unwrap_or_default()), Some(batch))
                 }
                 Err(lack) => {
-                    return self.wait(candidate.index, Reason::TooFewNodes.because(lack), validation.queue_timeout);
+                    self.await_partners(candidate, position, lack);
+                    return DONE;
                 }
             }
         } else {
@@ -99,13 +99,34 @@ impl<'a> Request<'a> {
         };
         let now = self.world.now;
         let launch = Launch { job, job_uid: None, launched_at: now, started_at: None, batch, verdict: None };
-        *self.run(candidate, position) =
-            TestRun { verdict: Verdict::Running, launch: Some(launch), digest: names::digest(test), ..run };
+        *self.run(candidate, position) = TestRun {
+            verdict: Verdict::Running,
+            launch: Some(launch),
+            digest: names::digest(test),
+            measurements: Vec::new(),
+            setup: String::new(),
+            ..run
+        };
         self.show(
             candidate.index,
             &Reason::Starting.because(format!("starting test {}", test.name)),
             validation.start_timeout.after(now),
         );
+        DONE
+    }
+
+    /// A suspect that finds no partner keeps its failure, since nothing has cleared it.
+    fn await_partners(&mut self, candidate: &Candidate, position: usize, lack: String) {
+        let validation = &candidate.policy.spec.validation;
+        let is_preemptible = self.object.spec.is_preemptible();
+        let patience = if is_preemptible { validation.start_timeout } else { validation.queue_timeout };
+        self.wait(candidate.index, Reason::TooFewNodes.because(lack), patience);
+        let own = &mut self.status.nodes[candidate.index];
+        let run = &mut own.tests[position];
+        if own.verdict.is_final() && !run.suspects.is_empty() {
+            let reason = if run.singles_out_node() { Reason::TestFailed } else { Reason::BatchFailed };
+            (own.verdict, run.verdict, own.reason) = (Verdict::Failed, Verdict::Failed, reason.to_string());
+        }
     }
 
     fn follow(&mut self, candidate: &Candidate<'a>, position: usize, test: &Test) -> Flow {
@@ -119,7 +140,7 @@ impl<'a> Request<'a> {
         let rank =
             launch.batch.as_ref().and_then(|batch| Some((batch, batch.members.iter().position(|it| *it == own)?)));
         if let Some((batch, rank)) = rank {
-            launch_state = self.batch_state(batch, rank, test, launch_state);
+            launch_state = self.batch_state(batch, rank, test, launch.launched_at, launch_state);
         }
         if matches!(launch_state, LaunchState::Running) {
             let end_by = test.timeout.after(*launch.started_at.get_or_insert(now));
@@ -144,55 +165,11 @@ impl<'a> Request<'a> {
                     LaunchState::CouldNotRun(format!("did not start within {}: {state}", validation.start_timeout));
             }
         }
-        self.record(candidate, position, test, launch, launch_state);
-        DONE
-    }
-
-    fn record(
-        &mut self,
-        candidate: &Candidate,
-        position: usize,
-        test: &Test,
-        launch: Launch,
-        launch_state: LaunchState,
-    ) {
-        let (validation, now) = (&candidate.policy.spec.validation, self.world.now);
-        let members = launch.batch.iter().flat_map(|batch| &batch.members).map(|member| member.node.as_str());
-        let partners = some_of(&members.collect::<Vec<_>>(), 8);
-        let run = self.run(candidate, position);
-        let launch = run.launch.insert(launch);
-        let (verdict, reason, why, may_retry) = match launch_state {
-            LaunchState::Starting(_) | LaunchState::Running => return,
-            LaunchState::Passed => (Verdict::Passed, Reason::Passed, String::new(), false),
-            LaunchState::Failed { why, exit_code, log } => {
-                run.failures += 1;
-                let finding = test.preset.map(|_| pod_outcome::last_line(&log)).filter(|line| !line.is_empty());
-                let finding = finding.map(|line| format!(": {line}")).unwrap_or_default();
-                (run.exit_code, run.log) = (exit_code, log);
-                let (reason, why) = if partners.is_empty() {
-                    (Reason::TestFailed, format!("{why}{finding}"))
-                } else {
-                    (Reason::BatchFailed, format!("{why} on {partners} together{finding}"))
-                };
-                (Verdict::Failed, reason, why, run.failures <= test.retries)
-            }
-            LaunchState::CouldNotRun(why) => {
-                run.failed_starts += 1;
-                (Verdict::NotRun, Reason::TestCouldNotRun, why, run.failed_starts <= validation.start_retries)
-            }
-        };
-        launch.verdict = Some(verdict);
-        run.ended_at = Some(now);
-        run.verdict = if may_retry { Verdict::Pending } else { verdict };
-        if may_retry {
-            self.show(
-                candidate.index,
-                &Reason::Retrying.because(format!("test {} {why}; trying again", test.name)),
-                RELAUNCH_PAUSE.after(now),
-            );
-        } else if verdict != Verdict::Passed {
-            self.conclude(candidate.index, verdict, reason.because(format!("test {} {why}", test.name)));
+        match self.judge_figures(candidate, position, test, &launch, launch_state) {
+            Some(launch_state) => self.record(candidate, position, test, launch, launch_state),
+            None => self.run(candidate, position).launch = Some(launch),
         }
+        DONE
     }
 
     fn own_state(&mut self, candidate: &Candidate<'a>, test: &Test, launch: &mut Launch) -> Flow<LaunchState> {
@@ -218,10 +195,13 @@ impl<'a> Request<'a> {
                 LaunchState::Failed { why, exit_code, log }
             }
             Some(PodOutcome::CouldNotRun(why)) => LaunchState::CouldNotRun(format!("could not run: {why}")),
+            Some(PodOutcome::Interrupted) => {
+                LaunchState::Interrupted("could not run: its pod was evicted, deleted or shut down".into())
+            }
             Some(PodOutcome::Running | PodOutcome::Succeeded) => LaunchState::Running,
             Some(PodOutcome::Starting(state)) => LaunchState::Starting(state),
             None if has_started || holds(conditions, "Failed") => {
-                LaunchState::CouldNotRun("lost its pod, which was deleted".into())
+                LaunchState::Interrupted("lost its pod, which was deleted".into())
             }
             None if holds(conditions, "Complete") => {
                 LaunchState::Starting("no pod shows that its Job ran to the end".into())

@@ -11,6 +11,7 @@ use crate::{
     dra::Slices,
     effect::{Call, Flow, PodName, Reply},
     fleet::World,
+    names::is_gpu_resource,
     objects::PodView,
     scope::gpu_of,
 };
@@ -74,12 +75,6 @@ pub fn as_reported<'f>(
 
 pub fn is_pod(holder: &Holder, pod: &PodView) -> bool {
     pod.metadata.namespace.as_ref() == Some(&holder.namespace) && pod.name_any() == holder.name
-}
-
-/// MIG devices and shared GPUs have names of their own, such as `nvidia.com/mig-1g.10gb` and `nvidia.com/gpu.shared`.
-pub fn is_gpu_resource(name: &str, configured: &str) -> bool {
-    let kind = name.split_once('/').map_or("", |(_, kind)| kind);
-    name == configured || kind.starts_with("gpu") || kind.starts_with("mig-")
 }
 
 fn has_plugin_gpu(pod: &PodView, gpu_resource: &str) -> bool {

@@ -117,6 +117,7 @@ impl Bench {
         );
         merge(&mut spec, &yaml(changes));
         self.put(Input::Policy, json!({"metadata": {"name": name}, "spec": spec}));
+        self.watch_all_pods();
     }
 
     fn stamped<K: DeserializeOwned>(&mut self, mut object: Value) -> K {
@@ -159,10 +160,16 @@ impl Bench {
             self.fleet.apply(input, self.now);
         }
         self.fleet.pods = old.pods;
+        self.watch_all_pods();
     }
 
     /// Adds a Ready node with a reporting agent, or merges `changes` into the one that is there.
     pub fn node(&mut self, name: &str, changes: &str) {
+        self.add_node(name, changes, Self::run);
+    }
+
+    /// `decide` lets the controller make a new node's NodeHealth.
+    pub fn add_node(&mut self, name: &str, changes: &str, decide: impl FnOnce(&mut Self)) {
         let is_new = !self.nodes.contains_key(name);
         let ready =
             json!({"metadata": {"name": name}, "status": {"conditions": [{"type": "Ready", "status": "True"}]}});
@@ -175,7 +182,7 @@ impl Bench {
             for event in [Event::Init, Event::InitDone] {
                 self.fleet.apply(Input::PodOn(name.into(), Update::Watched(event)), self.now);
             }
-            self.run();
+            decide(self);
             self.report(name, json!({"bootID": "boot", "sources": [{"name": "kernel-log", "state": "Available"}]}));
         }
     }
@@ -272,12 +279,17 @@ impl Bench {
 
     /// The agent reports from a new boot, with `changes` merged in.
     pub fn reboot(&mut self, node: &str, changes: Value) {
+        self.report_reboot(node, changes);
+        self.run();
+    }
+
+    /// The controller does not get to act on it yet.
+    pub fn report_reboot(&mut self, node: &str, changes: Value) {
         let mut faults = self.health(node)["status"]["faults"].take();
         faults.as_array_mut().unwrap().iter_mut().for_each(|fault| fault["clearedAt"] = json!(self.now));
         let mut report = json!({"bootID": format!("boot-{}", self.version), "faults": faults});
         merge(&mut report, &changes);
         self.report(node, report);
-        self.run();
     }
 
     /// Reboots the node and answers the request for a report.
@@ -360,6 +372,7 @@ impl Bench {
             let subjects: Vec<_> = nodes
                 .chain(requests)
                 .chain(self.fleet.policies.all().map(|it| Subject::Policy(it.name_any())))
+                .chain(self.fleet.policies.all().map(|it| Subject::IdleTests(it.name_any())))
                 .collect();
             if subjects.iter().filter(|subject| self.step(subject)).count() == 0 {
                 for session in self.fleet.sessions.all().filter(|session| session.phase() == Phase::Held) {
@@ -418,6 +431,10 @@ impl Bench {
         };
         let mut object = json!(object.as_ref());
         changes.iter().for_each(|change| merge(&mut object, change));
+        // Nothing here collects the Jobs of a deleted request, which a later one of its name must not find.
+        if object["spec"]["idle"] == true && object["metadata"]["uid"].is_null() {
+            object["metadata"]["uid"] = self.version.to_string().into();
+        }
         if object["metadata"]["deletionTimestamp"].is_string() && object["metadata"]["finalizers"] == json!([]) {
             return self.write(wrap, Write::Delete(Arc::new(serde_json::from_value(object).unwrap())));
         }

@@ -207,7 +207,7 @@ fn a_key_that_a_pod_does_not_have_is_named() {
 
 #[test]
 fn settings_that_cannot_work_are_named() {
-    let pair = "validation: {tests: [{name: t, image: i, nodes: 2}]}";
+    let pair = "validation: {borrowIdleNodes: false, tests: [{name: t, image: i, nodes: 2}]}";
     let ladder = "steps: [{action: ResetGpu}, {action: Reboot}, {action: Reboot}]";
     let selector = "{matchLabels: {a: b}, matchExpressions: [{key: a, operator: DoesNotExist}]}";
     for (policy, start, advice) in [

@@ -6,17 +6,18 @@ use sickbay_api::{
 };
 
 use super::{Concerns, Warning};
-use crate::policy::presets::lacking_time;
+use crate::policy::presets::{lacking_time, measurements};
 
 pub fn check(concerns: &mut Concerns, spec: &HealthPolicySpec) {
     check_limits(concerns, spec);
     check_times(concerns, spec);
     check_ladders(concerns, spec);
     check_scopes(concerns, spec);
+    check_expectations(concerns, spec);
     for (index, test) in spec.validation.tests.iter().enumerate() {
         // A percentage depends on the fleet, so the controller judges it. Zero has a warning of its own.
         let Amount::Count(most @ 1..) = spec.limits.max_quarantined else { break };
-        if test.nodes > most {
+        if test.nodes > most && !spec.validation.borrow_idle_nodes {
             let predicate = format!(
                 "is {0}, but spec.limits.maxQuarantined is {most}, so faulty nodes never find enough partners; \
                  use at most {most}, or raise the limit to {0}",
@@ -41,6 +42,10 @@ fn check_limits(concerns: &mut Concerns, spec: &HealthPolicySpec) {
         all.push((format!("spec.limits.topology[{index}]"), limit.max_quarantined, limit.max_disrupted));
     }
     let is_zero = |amount| matches!(amount, Some(Amount::Count(0) | Amount::Percent(0)));
+    if is_zero(spec.validation.idle.as_ref().map(|idle| idle.max_concurrent)) {
+        let predicate = "is zero, so no idle node is ever tested; use 1 or more";
+        concerns.add(Warning::CannotWork, "spec.validation.idle.maxConcurrent", predicate);
+    }
     for (path, quarantined, disrupted) in all {
         if is_zero(quarantined) && matches!(spec.mode, Mode::Isolate | Mode::Repair) {
             let predicate = "is zero, so no node is ever isolated; use 1 or more, or the mode Observe";
@@ -70,6 +75,9 @@ fn check_times(concerns: &mut Concerns, spec: &HealthPolicySpec) {
     ]
     .map(|(path, period, matters, result)| (format!("spec.{path}"), period, matters, result))
     .into();
+    if let Some(relapses) = &spec.repair.relapses {
+        times.push(("spec.repair.relapses.within".into(), relapses.within, true, "no fault counts as a relapse"));
+    }
     for (index, rules) in spec.rule_sets.iter().enumerate() {
         let Some(threshold) = &rules.threshold else { continue };
         let path = format!("spec.ruleSets[{index}].threshold.within");
@@ -128,5 +136,24 @@ fn check_scopes(concerns: &mut Concerns, spec: &HealthPolicySpec) {
             continue;
         };
         concerns.add(Warning::CannotWork, format!("spec.ruleSets[{index}].scope"), predicate);
+    }
+}
+
+fn check_expectations(concerns: &mut Concerns, spec: &HealthPolicySpec) {
+    for (index, test) in spec.validation.tests.iter().enumerate() {
+        // A command of the site's own may report anything.
+        let has_command = test.pod_template.iter().any(|it| it.pointer("/spec/containers/0/command").is_some());
+        let Some(preset) = test.preset.filter(|_| test.command.is_empty() && !has_command) else { continue };
+        let known = measurements(preset);
+        for (position, _) in test.expect.iter().enumerate().filter(|(_, it)| !known.contains(&it.measurement.as_str()))
+        {
+            let reported = if known.is_empty() { "none".into() } else { known.join(", ") };
+            let path = format!("spec.validation.tests[{index}].expect[{position}].measurement");
+            concerns.add(
+                Warning::CannotWork,
+                path,
+                format!("is not a figure of the preset {preset}, which reports {reported}"),
+            );
+        }
     }
 }

@@ -35,6 +35,7 @@ pub enum Warning {
     UnsafeTaintEffect,
     NoNodes,
     PrePullRefused,
+    IdleTestsNotRun,
 }
 
 #[derive(Clone, Debug, PartialEq)]

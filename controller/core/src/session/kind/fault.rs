@@ -16,7 +16,8 @@ use crate::{
     session::{
         case::Case,
         notice,
-        plan::{Plan, PlannedRepair, Planner, condition_stands, standing_faults, trigger_stands},
+        plan::{Plan, PlannedRepair, Planner, standing_faults, trigger_stands, trouble_of_node_stands},
+        relapse,
         stage::Last,
     },
 };
@@ -34,7 +35,7 @@ pub fn plan(planner: Planner) -> Plan {
 /// The plan in mode Repair.
 pub fn plan_repair(planner: Planner) -> Plan {
     let Planner { target, assessment, case, progress, .. } = planner;
-    if let Some(plan) = planner.needs_person().or_else(|| notice::plan(planner)) {
+    if let Some(plan) = planner.needs_person().or_else(|| notice::plan(planner)).or_else(|| relapse::hold(planner)) {
         return plan;
     }
     let stands = trigger_stands(target, assessment, case);
@@ -130,7 +131,7 @@ fn gpus_to_reset(Planner { target, assessment, case, .. }: Planner) -> Option<Ve
         standing_faults(target, assessment, case).into_iter().map(resettable_gpu).collect::<Option<_>>()?;
     gpus.sort();
     gpus.dedup();
-    (!gpus.is_empty() && !condition_stands(assessment, case)).then_some(gpus)
+    (!gpus.is_empty() && !trouble_of_node_stands(assessment, case)).then_some(gpus)
 }
 
 /// What counts against the cap, oldest first: this session's repairs and the node's earlier ones, since the last retry.

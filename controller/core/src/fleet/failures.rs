@@ -10,12 +10,11 @@ use sickbay_api::{
     validation_request::{NodeValidation, Verdict},
 };
 
-use crate::{
-    fleet::{Fleet, groups},
-    objects::NodeView,
-};
+use super::{Fleet, groups};
+use crate::objects::NodeView;
 
 /// One node's verdict in one request.
+#[derive(Clone, Copy)]
 pub struct Judged<'a> {
     pub request: &'a ValidationRequest,
     pub result: &'a NodeValidation,
@@ -40,6 +39,16 @@ impl<'a> Judged<'a> {
     pub fn tests(&self) -> impl Iterator<Item = &'a str> + use<'a> {
         self.result.tests.iter().filter(|run| run.verdict == Verdict::Failed).map(|run| run.name.as_str())
     }
+
+    /// What is the same on other nodes that failed so.
+    pub fn cause(&self) -> String {
+        self.tests().next().map_or_else(|| self.result.reason.clone(), |test| format!("test {test}"))
+    }
+
+    /// Names this failure among what a person's release has dismissed.
+    pub fn id(&self) -> String {
+        format!("{} since {}", self.cause(), self.at)
+    }
 }
 
 /// Whether the request is that of a person's session which ended with its Node's deletion. The machine may register again,
@@ -50,6 +59,13 @@ fn is_unanswered_for(fleet: &Fleet, request: &ValidationRequest) -> bool {
         let outcome = session.status.as_ref().and_then(|status| status.outcome);
         session.spec.origin.is_none() && outcome == Some(Outcome::NodeDeleted)
     })
+}
+
+/// Of every failure on record, whether or not it stands.
+pub fn ids(fleet: &Fleet, node: &NodeView) -> Vec<String> {
+    let requests = fleet.requests.group(&groups::on_node(node.name()));
+    let judged = requests.filter_map(|request| Judged::of(fleet, request, node));
+    judged.filter(|it| it.result.verdict == Verdict::Failed).map(|it| it.id()).collect()
 }
 
 /// A later pass makes a failure good only if it ran the tests that failed, or the policy no longer has them.
@@ -63,11 +79,13 @@ fn standing_without<'a>(fleet: &'a Fleet, node: &NodeView, left_out: Option<&Str
         requests.filter(|it| it.metadata.name.as_ref() != left_out).filter_map(|it| Judged::of(fleet, it, node));
     let (passes, mut failures): (Vec<_>, Vec<_>) = judged.partition(|it| it.result.verdict == Verdict::Passed);
     let policy = fleet.policy_of(node.name()).and_then(|name| fleet.policy(name).ok());
+    let dismissed = fleet.health_of(node).map_or(&[][..], |health| &health.spec.acknowledged_conditions);
     failures.retain(|failure| {
         let later = || passes.iter().filter(|pass| pass.at > failure.at);
         let has_passed = |test: &str| later().any(|pass| pass.result.tests.iter().any(|run| run.name == test));
         let is_owed = |test: &str| policy.is_some_and(|it| it.test(test).is_some()) && !has_passed(test);
         failure.result.verdict == Verdict::Failed
+            && !dismissed.contains(&failure.id())
             && (!groups::is_handoff(failure.request) || is_unanswered_for(fleet, failure.request))
             && (later().next().is_none() || failure.tests().any(is_owed))
     });
