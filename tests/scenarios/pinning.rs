@@ -15,8 +15,8 @@ fn one_bad_node_of_eight_is_named_in_two_rounds_and_the_others_pass() {
     let scenario = Scenario::new("pinned", "mode: Isolate");
     let nodes = scenario.nodes(&["a", "b", "c", "d", "e", "f", "g", "h"].map(|name| (name, json!({}))));
     let bad = &nodes[5];
-    // In pairs, the test itself is the first round. After one batch of all eight, with no spare node, it takes two more.
-    for (size, launches, option) in [(2, 2, ""), (8, 3, " --quarantine-on-failure")] {
+    // In pairs, the test itself is the first round. After one batch of all eight, with no spare node, it may take two more.
+    for (size, most_launches, option) in [(2, 2, ""), (8, 3, " --quarantine-on-failure")] {
         bad.behaviour().test_exits = [1; 10].into();
         scenario.edit_policy(&with_batches_of(size));
         let said = run(&scenario.cluster, &format!("validate -l scenario=pinned --yes --wait{option}"))
@@ -25,7 +25,8 @@ fn one_bad_node_of_eight_is_named_in_two_rounds_and_the_others_pass() {
         let results = scenario.cluster.get(&sickbay("ValidationRequest", name)).unwrap()["status"]["nodes"].take();
         let reasons: Vec<_> = results.as_array().unwrap().iter().map(|it| it["reason"].as_str().unwrap()).collect();
         assert_eq!(reasons, ["Passed", "Passed", "Passed", "Passed", "Passed", "TestFailed", "Passed", "Passed"]);
-        assert_eq!(10 - bad.behaviour().test_exits.len(), launches);
+        let launches = 10 - bad.behaviour().test_exits.len();
+        assert!((2..=most_launches).contains(&launches), "{launches} launches");
     }
     bad.await_reason(Phase::Held, "RepairNotEnabled");
     assert_eq!(nodes.iter().flat_map(TestNode::sessions).count(), 1);

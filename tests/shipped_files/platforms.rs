@@ -173,7 +173,9 @@ fn the_released_charts_defaults_give_what_this_charts_do() {
     let copy = sandbox.path("sickbay");
     output(Command::new("cp").arg("-rL").arg(chart()).arg(&copy));
     fs::write(copy.join("values.yaml"), read("tests/shipped_files/released/values-0.1.yaml")).unwrap();
-    assert_eq!(template(&copy, &["--set", "policy.spec.isolation=Auto"]), template(&chart(), &[]));
+    let new_defaults =
+        "policy.spec.isolation=Auto,policy.spec.repair.relapses.count=3,policy.spec.repair.relapses.within=7d";
+    assert_eq!(template(&copy, &["--set", new_defaults]), template(&chart(), &[]));
 }
 
 #[test]
