@@ -34,7 +34,9 @@ pub const EVICT_AT_ANNOTATION: &str = "sickbay.dev/evict-at";
 pub const NODE_FAULT_CONDITION: &str = "sickbay.dev/NodeFault";
 /// On a Slinky worker pod, beside the annotation that drains its Slurm node: that one is ours to take back.
 pub const SLURM_DRAINED_ANNOTATION: &str = "sickbay.dev/slurm-drained";
-/// On Sickbay's DeviceTaintRules: the node's name, shortened to fit a label.
+/// On the pod of a Job step: a label, its scheduling gate, and an annotation with the digest of the step's settings.
+pub const REPAIR_JOB_KEY: &str = "sickbay.dev/repair-job";
+/// On Sickbay's DeviceTaintRules and repair pods: the node's name, shortened to fit a label.
 pub const NODE_LABEL: &str = "sickbay.dev/node";
 /// On Sickbay's own pods, which a drain skips when they are in the controller's namespace.
 pub const OWN_POD_LABEL: (&str, &str) = ("app.kubernetes.io/part-of", "sickbay");

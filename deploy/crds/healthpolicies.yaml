@@ -506,7 +506,34 @@ spec:
                           - Reboot
                           - PowerCycle
                           - External
+                          - Job
                           type: string
+                        job:
+                          description: "For Job: the site's own container."
+                          nullable: true
+                          properties:
+                            command:
+                              description: The first container's command.
+                              items:
+                                type: string
+                              type: array
+                            image:
+                              description: The first container's image.
+                              nullable: true
+                              type: string
+                            onNode:
+                              default: false
+                              description: Run on the drained node itself. Otherwise the pod runs on any other node.
+                              type: boolean
+                            podTemplate:
+                              description: A full pod template, for a service account, Secrets or privileges.
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                            reboots:
+                              default: false
+                              description: The step succeeds only once the agent has also reported a new boot.
+                              type: boolean
+                          type: object
                         needsApproval:
                           default: false
                           description: Wait until a person sets the Quarantine's `spec.approve` to this step's action.
@@ -754,7 +781,34 @@ spec:
                                 - Reboot
                                 - PowerCycle
                                 - External
+                                - Job
                                 type: string
+                              job:
+                                description: "For Job: the site's own container."
+                                nullable: true
+                                properties:
+                                  command:
+                                    description: The first container's command.
+                                    items:
+                                      type: string
+                                    type: array
+                                  image:
+                                    description: The first container's image.
+                                    nullable: true
+                                    type: string
+                                  onNode:
+                                    default: false
+                                    description: Run on the drained node itself. Otherwise the pod runs on any other node.
+                                    type: boolean
+                                  podTemplate:
+                                    description: A full pod template, for a service account, Secrets or privileges.
+                                    type: object
+                                    x-kubernetes-preserve-unknown-fields: true
+                                  reboots:
+                                    default: false
+                                    description: The step succeeds only once the agent has also reported a new boot.
+                                    type: boolean
+                                type: object
                               needsApproval:
                                 default: false
                                 description: Wait until a person sets the Quarantine's `spec.approve` to this step's action.

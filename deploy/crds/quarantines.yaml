@@ -65,6 +65,7 @@ spec:
                 - Reboot
                 - PowerCycle
                 - External
+                - Job
                 - null
                 nullable: true
                 type: string
@@ -868,6 +869,28 @@ spec:
                       type: array
                     id:
                       type: string
+                    job:
+                      description: "For Job: the one pod that may run."
+                      nullable: true
+                      properties:
+                        pod:
+                          default: ""
+                          description: In the controller's namespace.
+                          type: string
+                        podUID:
+                          default: ""
+                          type: string
+                        reboots:
+                          default: false
+                          description: Whether success needs a new boot.
+                          type: boolean
+                        stopped:
+                          default: false
+                          description: >-
+                            The pod can no longer act. In an attempt that has no result yet, it has exited
+                            with 0.
+                          type: boolean
+                      type: object
                     message:
                       type: string
                     remediation:

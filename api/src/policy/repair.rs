@@ -3,6 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::validation::any_object;
 use crate::Period;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -57,6 +58,7 @@ open_enum! { closed,
         Reboot,
         PowerCycle,
         External,
+        Job,
     }
 }
 
@@ -76,6 +78,9 @@ pub struct Step {
     /// For External: a remediation template, as NodeHealthCheck takes it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub template: Option<ObjectName>,
+    /// For Job: the site's own container.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub job: Option<RepairJob>,
 }
 
 fn twenty_minutes() -> Period {
@@ -84,7 +89,7 @@ fn twenty_minutes() -> Period {
 
 impl Step {
     pub fn new(action: RepairAction) -> Self {
-        Self { action, timeout: twenty_minutes(), needs_approval: false, redfish: None, template: None }
+        Self { action, timeout: twenty_minutes(), needs_approval: false, redfish: None, template: None, job: None }
     }
 }
 
@@ -97,6 +102,27 @@ pub struct Redfish {
     /// The BMC's https URL, in which `{node}` stands for the node's name. An address in the Secret wins.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub address: Option<String>,
+}
+
+/// A container that repairs the node, or has it repaired. It runs once, in the controller's namespace, and succeeds by
+/// exiting with 0. Give `image` or `podTemplate`.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+pub struct RepairJob {
+    /// The first container's image.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub image: Option<String>,
+    /// The first container's command.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub command: Vec<String>,
+    /// A full pod template, for a service account, Secrets or privileges.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(schema_with = "any_object")]
+    pub pod_template: Option<serde_json::Value>,
+    /// Run on the drained node itself. Otherwise the pod runs on any other node.
+    pub on_node: bool,
+    /// The step succeeds only once the agent has also reported a new boot.
+    pub reboots: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]

@@ -180,7 +180,7 @@ fn ten_minutes() -> Period {
 }
 
 /// The pod template's own schema would make the CRD too large to apply; the controller checks it instead.
-fn any_object(_: &mut SchemaGenerator) -> Schema {
+pub(super) fn any_object(_: &mut SchemaGenerator) -> Schema {
     json_schema!({"type": "object", "x-kubernetes-preserve-unknown-fields": true})
 }
 

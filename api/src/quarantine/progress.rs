@@ -128,11 +128,28 @@ pub struct Attempt {
     /// For External: the remediation object, until it and the node's lease are gone again.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub remediation: Option<ObjectName>,
+    /// For Job: the one pod that may run.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub job: Option<JobRun>,
     /// Succeeded, Failed, TimedOut, Abandoned or NotStarted.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub result: Option<AttemptResult>,
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub message: String,
+}
+
+/// Recorded before a Job step's pod is let through its scheduling gate.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+pub struct JobRun {
+    /// In the controller's namespace.
+    pub pod: String,
+    #[serde(rename = "podUID")]
+    pub pod_uid: String,
+    /// Whether success needs a new boot.
+    pub reboots: bool,
+    /// The pod can no longer act. In an attempt that has no result yet, it has exited with 0.
+    pub stopped: bool,
 }
 
 /// Recorded before a BMC is asked to cycle the power.

@@ -82,6 +82,7 @@ reasons! {
         RepairUnavailable HardReboot Relapsing
         TemplateUnreadable RemediationExists RemediationUnreadable RemediationUnconfirmed RemediationRemains
         NodeLeaseTaken StoppingRemediator NodeBeingReplaced PoweringOn
+        JobBlocked StoppingJob JobMayStillRun
         // Why a report does not show the node clean.
         AgentSilent FaultPresent EvaluationError NodeNotReady ConditionPresent DeviceMissing SourceStarting SourceLost
         // A validation under way.

@@ -127,6 +127,8 @@ pub struct NodeSpec {
     /// Whole, since a write replaces the list.
     pub taints: Vec<core::Taint>,
     pub unschedulable: bool,
+    #[serde(rename = "providerID")]
+    pub provider_id: Box<str>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]

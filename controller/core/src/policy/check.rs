@@ -4,8 +4,7 @@ use k8s_openapi::{api::core::v1::PodTemplateSpec, apimachinery::pkg::apis::meta:
 use sickbay_api::{
     Period, Taint,
     policy::{
-        ConditionStatus, Drain, DrainAction, Expectation, HealthPolicySpec, IdleTests, IsolationMode, Mode, OnTimeout,
-        Preset, RepairAction, RuleScope, RuleSet, Step, StuckAction, Test, Validation,
+        ConditionStatus, Drain, DrainAction, Expectation, HealthPolicySpec, IdleTests, IsolationMode, Mode, OnTimeout, Preset, RepairAction, RepairJob, RuleScope, RuleSet, Step, StuckAction, Test, Validation,
     },
     readiness::{ConditionPolicy, EnforcementMode, ReadinessRuleSpec},
     taint::Effect,
@@ -40,6 +39,13 @@ pub fn problems(spec: &HealthPolicySpec) -> Problems {
     check.drain("spec.drain", &spec.drain);
     check.steps("spec.repair.steps", &spec.repair.steps);
     check.validation(&spec.validation);
+    check.problems
+}
+
+/// The same for a Job step's settings that are not part of a policy. `path` starts each problem.
+pub fn job_problems(path: &str, job: &RepairJob) -> Problems {
+    let mut check = Check::default();
+    check.job(path, job);
     check.problems
 }
 
@@ -201,6 +207,15 @@ impl Check {
                 &field("template"),
                 "is needed for the action External, and allowed only there",
             );
+            let is_job = step.action == RepairAction::Job;
+            self.that(
+                step.job.is_some() == is_job,
+                &field("job"),
+                "is needed for the action Job, and allowed only there",
+            );
+            if let Some(job) = &step.job {
+                self.job(&field("job"), job);
+            }
             if let Some(redfish) = &step.redfish {
                 self.that(names::is_dns_name(&redfish.secret_name), &field("redfish.secretName"), NAME);
                 let secure = redfish.address.as_ref().is_none_or(|address| address.starts_with("https://"));
@@ -215,6 +230,16 @@ impl Check {
                 self.that(names::is_dns_name(&template.name), &field("template.name"), NAME);
             }
         }
+    }
+
+    fn job(&mut self, path: &str, job: &RepairJob) {
+        self.container(path, job.image.as_ref(), job.pod_template.as_ref(), None);
+        let is_bound = job.pod_template.as_ref().is_some_and(|template| !template["spec"]["nodeName"].is_null());
+        self.that(
+            !is_bound,
+            &format!("{path}.podTemplate.spec.nodeName"),
+            "is not allowed; use onNode or a nodeSelector",
+        );
     }
 
     fn validation(&mut self, validation: &Validation) {
@@ -274,19 +299,23 @@ impl Check {
                 "excludes preset, image, command, podTemplate and nodes",
             );
         }
-        let template = test.pod_template.clone().map(serde_json::from_value::<PodTemplateSpec>).transpose();
+        self.container(path, test.image.as_ref(), test.pod_template.as_ref(), super::presets::lacking_image(test));
+        if let Some(problem) = super::presets::too_many_nodes(test) {
+            self.that(false, &format!("{path}.nodes"), problem);
+        }
+    }
+
+    /// `advice` takes the place of the usual words for a missing image.
+    fn container(&mut self, path: &str, image: Option<&String>, template: Option<&serde_json::Value>, advice: Option<&str>) {
+        let template = template.cloned().map(serde_json::from_value::<PodTemplateSpec>).transpose();
         let template = match template {
             Ok(template) => template,
             Err(error) => return self.that(false, &format!("{path}.podTemplate"), &error.to_string()),
         };
         let first = template.and_then(|template| template.spec?.containers.into_iter().next());
-        let image = test.image.clone().or(first.and_then(|container| container.image));
+        let image = image.cloned().or(first.and_then(|container| container.image));
         let has_image = image.is_some_and(|image| !image.trim().is_empty());
-        let advice = super::presets::lacking_image(test);
         let advice = advice.unwrap_or("is needed, here or in the podTemplate's first container");
         self.that(has_image, &format!("{path}.image"), advice);
-        if let Some(problem) = super::presets::too_many_nodes(test) {
-            self.that(false, &format!("{path}.nodes"), problem);
-        }
     }
 }

@@ -9,7 +9,7 @@ pub(crate) mod window;
 
 use std::{fmt, sync::LazyLock};
 
-pub use check::rule_problems;
+pub use check::{job_problems, rule_problems};
 use expression::Expression;
 use jiff::Timestamp;
 use lint::Concern;

@@ -1,6 +1,8 @@
 //! One attempt at one repair step, from dispatch to a result. Each [`Backend`] has a file.
 
 pub mod clients;
+pub mod job;
+mod job_pod;
 pub mod ladder;
 mod lease;
 mod object;
@@ -39,6 +41,8 @@ enum Backend {
     Redfish,
     /// Another project's remediator.
     Remediation,
+    /// A site's own container.
+    Job,
     /// An attempt that a later release began.
     Unknown,
 }
@@ -50,6 +54,7 @@ impl Backend {
             RepairAction::Reboot => Self::Order(OrderAction::Reboot),
             RepairAction::PowerCycle => Self::Redfish,
             RepairAction::External => Self::Remediation,
+            RepairAction::Job => Self::Job,
             RepairAction::Unknown => Self::Unknown,
         }
     }
@@ -112,6 +117,7 @@ pub fn begin(target: Target, index: usize, step: &Step, gpus: Vec<String>) -> At
         gpus,
         dispatched_at: None,
         remediation: None,
+        job: None,
         result: None,
         message: String::new(),
     }
@@ -168,6 +174,7 @@ impl Repair<'_, '_> {
             Backend::Order(action) => order::follow(&mut self, action),
             Backend::Redfish => redfish::follow(&mut self),
             Backend::Remediation => remediation::follow(&mut self),
+            Backend::Job => job::follow(&mut self),
             Backend::Unknown if self.has_rebooted() => Continue(rebooted()),
             Backend::Unknown => Continue(self.await_report("a repair that this controller does not know is under way")),
         }

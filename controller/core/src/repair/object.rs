@@ -3,7 +3,7 @@
 use std::ops::ControlFlow::Continue;
 
 use serde_json::Value;
-use sickbay_api::policy::ObjectName;
+use sickbay_api::{Quarantine, policy::ObjectName};
 
 use crate::{
     effect::{Call, DONE, Flow, Reply},
@@ -33,6 +33,11 @@ pub fn delete(world: &World, name: &ObjectName, object: &Value) -> Flow {
         let _ = call(world, Call::Delete { object: name.clone(), uid })?;
     }
     DONE
+}
+
+pub fn is_owned_by(session: &Quarantine, object: &Value) -> bool {
+    let mut owners = object["metadata"]["ownerReferences"].as_array().into_iter().flatten();
+    owners.any(|owner| owner["uid"].as_str() == session.metadata.uid.as_deref())
 }
 
 pub fn describe(name: &ObjectName) -> String {

@@ -13,7 +13,7 @@ use sickbay_api::{
 
 use super::{
     Course, Repair, Wanted, has_run_out, lease,
-    object::{self, describe},
+    object::{self, describe, is_owned_by},
     rebooted,
 };
 use crate::{
@@ -203,11 +203,6 @@ pub fn clean_up(world: &World, session: &Quarantine, mut attempts: Vec<&mut Atte
         attempts.into_iter().for_each(|attempt| attempt.remediation = None);
     }
     Continue(obstacle.map(|message| Reason::RemediationRemains.because(message)))
-}
-
-fn is_owned_by(session: &Quarantine, object: &Value) -> bool {
-    let mut owners = object["metadata"]["ownerReferences"].as_array().into_iter().flatten();
-    owners.any(|owner| owner["uid"].as_str() == session.metadata.uid.as_deref())
 }
 
 fn unconfirmed(name: &ObjectName) -> String {

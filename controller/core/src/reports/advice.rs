@@ -244,6 +244,10 @@ fn patterns(reason: &Reason, is_held: bool, is_drained: bool) -> &'static [Patte
             ("kubectl get quarantine {session} -o yaml", "status.repairs names the object; look at its remediator"),
             FORCE,
         ]),
+        JobMayStillRun => when_held(&[
+            ("kubectl get pods -A -l sickbay.dev/repair-job -o wide", "find the pod; if its node is off, delete it with --force"),
+            FORCE,
+        ]),
         NeedsPart | NeedsInspection | TooManyRepairs | Relapsing if is_drained => when_held(&[BUNDLE, TEST, RETRY]),
         NeedsPart | NeedsInspection | TooManyRepairs | Relapsing => when_held(&[BUNDLE, DRAIN, TEST, RETRY]),
         AgentSilent | SourceStarting | SourceLost | ValidationNotRun | ValidationDeleted | EvaluationError => {
@@ -261,7 +265,7 @@ fn patterns(reason: &Reason, is_held: bool, is_drained: bool) -> &'static [Patte
         | TooFewNodes | Starting | Testing | Retrying | AwaitingReport | Passed | TestCouldNotRun | NodeReplaced
         | StatusEdited | UnknownTest | Abandoned | Validated | TriggerGone | ReleaseRequested | Cancelled
         | FaultRemains | Adopted | SteppingAside | PolicyChanged | NodeNotFound | NodeDeleted | HardReboot
-        | Widened | Vacated | AwaitingPeers | Lending | GaveWay => &[],
+        | JobBlocked | StoppingJob | Widened | Vacated | AwaitingPeers | Lending | GaveWay => &[],
     }
 }
 

@@ -5,13 +5,16 @@ use std::ops::ControlFlow::Continue;
 use super::{
     gates,
     plan::Plan,
-    stage::{Choosing, Goal, Grounds, Next, Wait, Work},
+    stage::{Blocker, Choosing, Goal, Grounds, Next, Wait, Work},
     turn::Turn,
     validating, widening,
 };
-use crate::{drain::Draining, effect::Flow, policy::Policy, reason::Reason};
+use crate::{drain::Draining, effect::Flow, policy::Policy, reason::Reason, repair::job};
 
 pub fn step(turn: &mut Turn, choosing: Choosing) -> Flow<Next> {
+    if let Some(why) = job::stop(turn.facts.target.world, &mut turn.case.attempts)? {
+        return Continue(turn.wait(choosing, Blocker { why, patience: job::STOP_WITHIN }));
+    }
     let policy = match &turn.facts.policy {
         Ok(policy) => *policy,
         Err(why) => return Continue(turn.park(choosing, why.clone())),

@@ -54,7 +54,7 @@ use crate::{
     isolation::{device, left_behind},
     objects::NodeView,
     reason::{Reason, Why},
-    repair::{self, power_on, remediation},
+    repair::{self, job, power_on, remediation},
     restored, workload,
 };
 
@@ -216,14 +216,15 @@ fn wind_up(world: &World, object: &Quarantine, session: &mut Session) -> Flow {
     let mut remains = session.stage.remains();
     let mut open_attempt = remains.repairing.as_mut().map(|repairing| &mut repairing.attempt);
     if let Some(attempt) = &open_attempt
-        && let Some(why) = remediation::replacement_under_way(world, attempt)?
+        && let Some(why) = remediation::replacement_under_way(world, attempt)?.or(job::still_at_work(world, attempt)?)
         && !requests::demands_release(world, object)
     {
         session.why = why;
         return DONE;
     }
-    let attempts = session.case.attempts.iter_mut().chain(open_attempt.take()).collect();
-    let remediators = remediation::clean_up(world, object, attempts)?;
+    let mut attempts: Vec<_> = session.case.attempts.iter_mut().chain(open_attempt.take()).collect();
+    let pods = job::stop(world, attempts.iter_mut().map(|attempt| &mut **attempt))?;
+    let remediators = remediation::clean_up(world, object, attempts)?.or(pods);
     let is_given_up =
         |off: &_| object.spec.release == Some(ReleaseRequest::Force) && power_on::has_had_time(world, off);
     let power_off = session.case.power_off.as_ref().filter(|off| !is_given_up(off));

@@ -28,7 +28,7 @@ use crate::{
         device::{self, Rules},
     },
     reason::{Reason, Why, quoted},
-    repair::{self, Course, power_on, remediation},
+    repair::{self, Course, job, power_on, remediation},
     trigger::condition_id,
     workload::marks,
 };
@@ -196,6 +196,8 @@ fn settle_repairs(turn: &mut Turn, open: &mut Option<Repairing>, wait: &mut Wait
     let blocker = if let Some(order) = target.running_order().filter(|_| !is_forced) {
         let why = Reason::OrderMayStillRun.because(format!("order {} may still run", order.id));
         Blocker { why: why.hint("Reboot the node, or set spec.release to Force"), patience: Period::seconds(0) }
+    } else if let Some(why) = job::stop(target.world, &mut turn.case.attempts)? {
+        Blocker { why, patience: job::STOP_WITHIN }
     } else if let Some(why) =
         remediation::clean_up(target.world, target.session, turn.case.attempts.iter_mut().collect())?
     {

@@ -52,6 +52,7 @@ pub struct Isolated {
 
 /// What an isolated session is doing.
 #[derive(Clone, Debug)]
+#[allow(clippy::large_enum_variant, reason = "one exists at a time, for the length of a decision")]
 pub enum Work {
     /// The junction: it asks the plan what is next, and the gates whether that may start.
     Choosing(Choosing),

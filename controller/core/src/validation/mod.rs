@@ -17,7 +17,7 @@ pub mod new_nodes;
 mod node;
 mod nvsentinel;
 mod partners;
-mod pod_outcome;
+pub(crate) mod pod_outcome;
 pub mod pre_pull;
 mod preemptible;
 pub mod records;

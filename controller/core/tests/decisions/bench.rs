@@ -469,7 +469,7 @@ impl Bench {
                     });
                 }
             }
-            Call::Patch(name, patch) if name.kind == "Pod" => {
+            Call::Patch(name, patch) if name.kind == "Pod" && !self.objects.contains_key("Pod") => {
                 self.calls.push(call.key());
                 self.edit_pod(&name.name, |pod| {
                     let mut annotations = json!(pod.annotations());
@@ -506,7 +506,10 @@ impl Bench {
             Call::Get(name) => reply = Reply::Object(self.objects.get(&name.kind).cloned()),
             Call::Create(name, object) => {
                 self.calls.push(format!("create {}", name.kind));
-                self.objects.insert(name.kind.clone(), object.clone());
+                let mut object = object.clone();
+                self.version += 1;
+                object["metadata"]["uid"] = format!("uid-{}", self.version).into();
+                self.objects.insert(name.kind.clone(), object);
             }
             Call::Delete { object, .. } => drop(self.objects.remove(&object.kind)),
             Call::Patch(name, patch) => {

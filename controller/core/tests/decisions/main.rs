@@ -37,6 +37,7 @@ mod proof;
 mod queues;
 mod relapses;
 mod remediators;
+mod repair_jobs;
 mod replay;
 mod restores;
 mod rivals;

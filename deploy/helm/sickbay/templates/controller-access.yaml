@@ -61,6 +61,8 @@ metadata:
   namespace: {{ quote .Release.Namespace }}
 rules:
   - {apiGroups: [batch], resources: [jobs], verbs: [get, list, watch, create, patch, delete]}
+  # For the repair step Job. Whoever may create a Job may run any pod here already.
+  - {apiGroups: [""], resources: [pods], verbs: [get, create]}
   - {apiGroups: [apps], resources: [daemonsets], verbs: [get, create, patch, delete]}
   - {apiGroups: [resource.k8s.io], resources: [resourceclaimtemplates], verbs: [get, create]}
   - {apiGroups: [""], resources: [services], verbs: [get, create]}
@@ -98,7 +100,10 @@ spec:
     - expression: request.resource.resource != 'namespaces' || object.metadata.name == '{{ $leases }}'
       message: the controller may create no namespace but {{ $leases }}
       reason: Forbidden
-    - expression: request.resource.resource != 'pods' || dyn(object).spec == dyn(oldObject).spec
+    # It starts and stops the pod of a Job step through that pod's spec.
+    - expression: >-
+        request.resource.resource != 'pods' || dyn(object).spec == dyn(oldObject).spec ||
+        request.namespace == '{{ .Release.Namespace }}' && 'sickbay.dev/repair-job' in oldObject.metadata.?labels.orValue({})
       message: the controller may not change a pod's spec
       reason: Forbidden
     - expression: >-
