@@ -85,7 +85,7 @@ rules:
     resources: [customresourcedefinitions]
     resourceNames: [quarantines.sickbay.dev]
     verbs: [get]
-  - {apiGroups: [""], resources: [nodes], verbs: [list, watch, patch]}
+  - {apiGroups: [""], resources: [nodes], verbs: [get, list, watch, patch]}
   - {apiGroups: [""], resources: [nodes/status], verbs: [patch]}
   - {apiGroups: [""], resources: [pods], verbs: [list, watch, patch, delete]}
   - {apiGroups: [""], resources: [pods/eviction], verbs: [create]}
@@ -531,6 +531,63 @@ spec:
       message: Sickbay holds this node, so it stays cordoned. Release it with sickbay release
       reason: Forbidden
 ---
+# Whom the controller may ask for another machine. Three platforms are asked through the Node, which it may write anyway.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: sickbay-controller-replace
+  annotations:
+    sickbay.dev/replace-node: ""
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - {apiGroups: [""], apiVersions: [v1], operations: [UPDATE], resources: [nodes, nodes/status]}
+      - {apiGroups: [karpenter.sh], apiVersions: ["*"], operations: [DELETE], resources: [nodeclaims]}
+      - {apiGroups: [cluster.x-k8s.io], apiVersions: ["*"], operations: [UPDATE], resources: [machines]}
+  matchConditions:
+    - name: is-the-controller
+      expression: request.userInfo.username == 'system:serviceaccount:sickbay:sickbay-controller'
+  variables:
+    - {name: platforms, expression: "''.split(',')"}
+    - {name: isNode, expression: "request.resource.resource == 'nodes'"}
+    - {name: oldLabels, expression: "oldObject.metadata.?labels.orValue({})"}
+    - {name: oldAnnotations, expression: "oldObject.metadata.?annotations.orValue({})"}
+    - {name: annotations, expression: "object.metadata.?annotations.orValue({})"}
+    - {name: isIsolated, expression: "'sickbay.dev/session' in variables.oldAnnotations"}
+  validations:
+    - expression: >-
+        !variables.isNode || variables.isIsolated && 'GKE' in variables.platforms ||
+        object.metadata.?labels[?'cloud.google.com/fault-behavior'].orValue('') in
+        ['', variables.oldLabels[?'cloud.google.com/fault-behavior'].orValue('')]
+      message: the controller may ask GKE to replace only a node that a session holds, and only with the chart's replaceNode.gke
+      reason: Forbidden
+    - expression: >-
+        !variables.isNode || variables.isIsolated && 'HyperPod' in variables.platforms ||
+        object.metadata.?labels[?'sagemaker.amazonaws.com/node-health-status'].orValue('') in
+        ['Schedulable', variables.oldLabels[?'sagemaker.amazonaws.com/node-health-status'].orValue('')]
+      message: the controller may ask HyperPod to replace only a node that a session holds, and only with the chart's replaceNode.hyperPod
+      reason: Forbidden
+    - expression: >-
+        !variables.isNode || variables.isIsolated && 'EKS' in variables.platforms ||
+        dyn(object).?status.?conditions.orValue([]).all(it,
+        it.type != 'AcceleratedHardwareReady' || it in dyn(oldObject).?status.?conditions.orValue([]))
+      message: the controller may ask EKS to replace only a node that a session holds, and only with the chart's replaceNode.eks
+      reason: Forbidden
+    - expression: >-
+        request.resource.resource != 'nodeclaims' ||
+        variables.oldLabels[?'karpenter.sh/nodepool'].orValue('') in []
+      message: the controller may delete NodeClaims only of the chart's replaceNode.karpenter.nodePools
+      reason: Forbidden
+    - expression: >-
+        request.resource.resource != 'machines' ||
+        !('cluster.x-k8s.io/control-plane' in variables.oldLabels) && dyn(object).spec == dyn(oldObject).spec &&
+        ['labels', 'finalizers', 'ownerReferences'].all(key, dyn(object.metadata)[?key] == dyn(oldObject.metadata)[?key]) &&
+        (variables.annotations.map(key, key) + variables.oldAnnotations.map(key, key)).all(key,
+        key == 'cluster.x-k8s.io/remediate-machine' || variables.annotations[?key] == variables.oldAnnotations[?key])
+      message: the controller may change nothing but the annotation cluster.x-k8s.io/remediate-machine, and only on a worker's Machine
+      reason: Forbidden
+---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding
 metadata:
@@ -548,3 +605,9 @@ kind: ValidatingAdmissionPolicyBinding
 metadata:
   name: sickbay-guard
 spec: {policyName: sickbay-guard, validationActions: [Deny]}
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: sickbay-controller-replace
+spec: {policyName: sickbay-controller-replace, validationActions: [Deny]}

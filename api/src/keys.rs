@@ -11,6 +11,10 @@ pub const MARKS_ANNOTATION: &str = "sickbay.dev/marks";
 pub const REASON_ANNOTATION: &str = "sickbay.dev/reason";
 /// On a Node, for the moment before the write that releases it: a version of the Quarantine.
 pub const RELEASING_ANNOTATION: &str = "sickbay.dev/releasing";
+/// On a Node, beside a label that asks its platform for another machine: the ID of the attempt that set the label.
+pub const REPLACEMENT_ANNOTATION: &str = "sickbay.dev/replacement";
+/// On a ValidatingAdmissionPolicy of the chart's: the platforms that the controller may ask, separated by commas.
+pub const PLATFORMS_ANNOTATION: &str = "sickbay.dev/replace-node";
 
 /// On a Node that a session has cordoned, with the value `true`. The guard refuses to uncordon a Node that keeps it.
 pub const HELD_LABEL: &str = "sickbay.dev/held";

@@ -65,7 +65,7 @@ fn every_released_word_is_still_known() {
     use taint::Effect;
     let known = words!(
         Action AttemptResult ClearRule ConditionPolicy ConditionStatus Day DrainAction Effect EnforcementMode Extent
-        FaultKind HeldBy IsolationMode Mode OnTimeout OrderAction OrderState Outcome Ownership Phase Preset RebootKind
+        FaultKind HeldBy IsolationMode Mode OnTimeout OrderAction OrderState Outcome Ownership Phase Platform Preset RebootKind
         ReleaseRequest RepairAction RequestPhase RuleScope SourceState StuckAction SuspectKind Verdict
     );
     for old in released("words") {

@@ -507,6 +507,7 @@ spec:
                           - PowerCycle
                           - External
                           - Job
+                          - ReplaceNode
                           type: string
                         job:
                           description: "For Job: the site's own container."
@@ -555,6 +556,32 @@ spec:
                               type: string
                           required:
                           - secretName
+                          type: object
+                        replace:
+                          description: For ReplaceNode.
+                          nullable: true
+                          properties:
+                            maxPerDay:
+                              default: 10%
+                              description: How many of the policy's nodes may be replaced within 24 hours.
+                              maximum: 1000000.0
+                              minimum: 0.0
+                              nullable: true
+                              pattern: ^((100|[0-9]{1,2})%|[0-9]{1,6})$
+                              x-kubernetes-int-or-string: true
+                            platform:
+                              description: >-
+                                Who is asked for another machine. The chart's `replaceNode` must grant the
+                                right to ask it.
+                              enum:
+                              - Karpenter
+                              - ClusterAPI
+                              - GKE
+                              - HyperPod
+                              - EKS
+                              type: string
+                          required:
+                          - platform
                           type: object
                         template:
                           description: "For External: a remediation template, as NodeHealthCheck takes it."
@@ -782,6 +809,7 @@ spec:
                                 - PowerCycle
                                 - External
                                 - Job
+                                - ReplaceNode
                                 type: string
                               job:
                                 description: "For Job: the site's own container."
@@ -830,6 +858,32 @@ spec:
                                     type: string
                                 required:
                                 - secretName
+                                type: object
+                              replace:
+                                description: For ReplaceNode.
+                                nullable: true
+                                properties:
+                                  maxPerDay:
+                                    default: 10%
+                                    description: How many of the policy's nodes may be replaced within 24 hours.
+                                    maximum: 1000000.0
+                                    minimum: 0.0
+                                    nullable: true
+                                    pattern: ^((100|[0-9]{1,2})%|[0-9]{1,6})$
+                                    x-kubernetes-int-or-string: true
+                                  platform:
+                                    description: >-
+                                      Who is asked for another machine. The chart's `replaceNode` must grant the
+                                      right to ask it.
+                                    enum:
+                                    - Karpenter
+                                    - ClusterAPI
+                                    - GKE
+                                    - HyperPod
+                                    - EKS
+                                    type: string
+                                required:
+                                - platform
                                 type: object
                               template:
                                 description: "For External: a remediation template, as NodeHealthCheck takes it."

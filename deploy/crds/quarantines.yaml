@@ -66,6 +66,7 @@ spec:
                 - PowerCycle
                 - External
                 - Job
+                - ReplaceNode
                 - null
                 nullable: true
                 type: string
@@ -554,7 +555,7 @@ spec:
                   type: string
                 type: array
               outcome:
-                description: "Once Closed: Recovered, Released or NodeDeleted."
+                description: "Once Closed: Recovered, Released, NodeDeleted or Replaced."
                 nullable: true
                 type: string
               phase:
@@ -911,6 +912,63 @@ spec:
                       - apiVersion
                       - kind
                       - name
+                      type: object
+                    replacement:
+                      description: "For ReplaceNode: the request."
+                      nullable: true
+                      properties:
+                        accepted:
+                          default: false
+                          description: The platform has begun, so the request can no longer be taken back.
+                          type: boolean
+                        nodes:
+                          default: 0
+                          description: How many usable nodes the policy has once the new machine has joined.
+                          format: int64
+                          minimum: 0.0
+                          type: integer
+                        object:
+                          description: The NodeClaim or Machine.
+                          nullable: true
+                          properties:
+                            apiVersion:
+                              type: string
+                            kind:
+                              type: string
+                            name:
+                              type: string
+                            namespace:
+                              description: Absent for a cluster-scoped kind.
+                              nullable: true
+                              type: string
+                          required:
+                          - apiVersion
+                          - kind
+                          - name
+                          type: object
+                        objectUID:
+                          nullable: true
+                          type: string
+                        overdue:
+                          default: false
+                          description: The step's timeout has passed.
+                          type: boolean
+                        platform:
+                          type: string
+                        providerID:
+                          default: ""
+                          description: The old machine's.
+                          type: string
+                        sent:
+                          default: false
+                          description: The request has been seen to land, and is not made again.
+                          type: boolean
+                        settled:
+                          default: false
+                          description: The attempt has ended, and nothing of the request is left to take back.
+                          type: boolean
+                      required:
+                      - platform
                       type: object
                     result:
                       description: Succeeded, Failed, TimedOut, Abandoned or NotStarted.

@@ -42,7 +42,10 @@ impl Cluster {
         let shipped = files.iter().flat_map(|file| documents(&fs::read_to_string(repository().join(file)).unwrap()));
         let mut access: Vec<_> =
             shipped.filter(|object| ACCESS_KINDS.iter().any(|kind| object["kind"] == *kind)).collect();
-        access.sort_by_key(|object| object["metadata"]["name"] != GUARD_POLICY);
+        access.sort_by_key(|object| {
+            let name = &object["metadata"]["name"];
+            (name != GUARD_POLICY, name != "sickbay-controller-replace")
+        });
         for object in access {
             self.apply(&object);
         }

@@ -36,6 +36,8 @@ mod proof;
 mod readiness;
 mod redfish;
 mod refusals;
+mod repair_jobs;
+mod replacement;
 mod requests;
 mod restores;
 mod rollback;

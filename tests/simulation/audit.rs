@@ -83,6 +83,7 @@ impl World {
                 self.audit_session(&before, new)?;
                 self.audit_restraint(&before, new)?;
                 self.audit_scope(&before, new)?;
+                self.audit_replacement(&before, new)?;
                 self.audit_limits()
             }
             (Effect::Request(Write::Status(new)), _) => {
@@ -127,6 +128,7 @@ impl World {
         let unguards = before.is_marked_held() && !after.is_marked_held() && !has_taint(after, QUARANTINE_TAINT);
         let is_by_cordon = self.scenario.isolation != IsolationMode::Taint;
         let needs_no_taint = self.scenario.needs_no_taint() && !is_unselected;
+        let is_not_being_replaced = self.check_not_being_replaced(index);
         let Site { truth, machine, .. } = &mut self.sites[index];
         let voided = truth.voided.take();
         let opens_gate = untaints && self.scenario.has_gate;
@@ -170,6 +172,7 @@ impl World {
         let session = session.ok_or_else(|| format!("2: {name} lost its isolation with no session"))?;
         let is_in_repair = machine.is_shutting_down || machine.agent.reset.is_some();
         require(!is_in_repair || truth.health_was_lost, || format!("5: {name} was released in mid-repair"))?;
+        is_not_being_replaced?;
         let status = session.status.as_ref().unwrap();
         if status.steps_aside {
             let is_untouched = status.repairs.is_empty() && status.faults.is_empty() && !status.progress.adopted;
@@ -228,7 +231,8 @@ impl World {
         truth.finished.extend(new.uid().filter(|_| is_finished));
         if !new.is_open() && before.is_isolating() {
             truth.is_touched &= Reason::of(new) == Reason::FaultRemains;
-            if status.outcome != Some(Outcome::NodeDeleted) {
+            let has_lost_node = matches!(Reason::of(new), Reason::NodeDeleted | Reason::MachineReplaced);
+            if !has_lost_node {
                 truth.settled = truth.settled.max(truth.settling);
                 let is_proved = truth.passes.iter().any(|pass| pass.is_confirmed);
                 let is_gone =

@@ -7,7 +7,7 @@ use sickbay_api::{
     Quarantine,
     keys::{PAUSE_CONFIG_MAP, QUARANTINE_TAINT, SUSPECTS_CLEARED_ANNOTATION},
     policy::Mode,
-    quarantine::{HeldBy, MAINTENANCE, Ownership, Phase, QuarantineSpec, QuarantineStatus},
+    quarantine::{Attempt, HeldBy, MAINTENANCE, Ownership, Phase, QuarantineSpec, QuarantineStatus},
 };
 use sickbay_core::{
     decide,
@@ -64,16 +64,26 @@ impl World {
                 let status = session.status.as_ref().unwrap();
                 let index = self.index_of(&session.spec.node_name);
                 // A hung machine holds its order until it is reset, which not every ladder has a step for.
+                // Nor does a machine reboot whose request a deleted Node or a rollback has taken away.
                 if status.reason == "OrderMayStillRun"
+                    || status.repairs.last().is_some_and(Attempt::is_overdue)
                     || (status.phase == Phase::Held && self.sites[index].machine.is_hung)
                 {
                     self.power_on(index);
+                    if self.scenario.cloud.is_some() {
+                        self.register(index);
+                    }
                     continue;
                 }
                 let request = match status.reason.as_str() {
                     _ if gives_up => Misfortune::ReleaseNow,
                     MAINTENANCE => Misfortune::ReleaseValidate,
                     "AwaitingApproval" => Misfortune::Approve,
+                    "ReplacementLimit" => {
+                        self.scenario.cloud.iter_mut().for_each(|cloud| cloud.max_per_day += 1);
+                        self.set_policy(Mode::Repair);
+                        continue;
+                    }
                     "TestSuspect" | "StepSuspect" => {
                         self.clear_suspects();
                         continue;
@@ -182,7 +192,8 @@ impl World {
             // The record of a power-off is lost with its session.
             require(!site.is_off || site.truth.sessions_were_lost, || format!("5: {name} was left powered off"))?;
             let Some(node) = server.nodes.get(name) else {
-                require(open_sessions(server, name).count() == 0, || {
+                let awaits_machine = |it: &QuarantineStatus| it.repairs.last().is_some_and(Attempt::is_overdue);
+                require(open_sessions(server, name).all(|it| it.status.as_ref().is_some_and(awaits_machine)), || {
                     format!("10: {name} is gone, and its session is not")
                 })?;
                 continue;

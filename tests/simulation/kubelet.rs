@@ -212,6 +212,7 @@ impl World {
             Call::Get(name) if name.kind == "Quarantine" => {
                 Ok(Reply::Object(self.server.sessions.get(&name.name).map(|session| json!(session.as_ref()))))
             }
+            Call::Get(name) if name.kind == "Node" => Ok(self.whole_node(&name.name)),
             Call::Get(name) => Ok(self.server.objects.get(name)),
             Call::Create(name, template) if name.kind == "ResourceClaimTemplate" => {
                 self.audit_test_claim(template)?;

@@ -6,6 +6,7 @@ mod agent;
 mod attention;
 mod audit;
 mod bmc;
+mod cloud;
 mod controller;
 mod coverage;
 mod dice;
@@ -36,6 +37,8 @@ use audit::Verdict;
 use world::World;
 
 const SCHEDULES: u64 = 2_000;
+/// One seed in so many is also run with a cloud.
+const CLOUD_EVERY: u64 = 5;
 const PROGRESS_EVERY: u64 = 50_000;
 /// A run in which one of these never happens is not testing what it is meant to.
 const MILESTONES: &[&str] = &[
@@ -85,6 +88,10 @@ const MILESTONES: &[&str] = &[
     "fail-overs with a GPU out",
     "pods marked",
     "marks taken back",
+    "machines replaced",
+    "replacements refused",
+    "replacements over the limit",
+    "namesakes taken over",
 ];
 
 fn setting(name: &str) -> Option<u64> {
@@ -113,13 +120,15 @@ fn the_invariants_hold_at_every_step_and_the_fleet_converges() {
     let (next, total, failures) = (AtomicU64::new(first), Mutex::new(BTreeMap::new()), Mutex::new(Vec::new()));
     let work = || {
         let seeds = std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed));
-        for seed in seeds.take_while(|seed| *seed < first + schedules && failures.lock().unwrap().len() < 20) {
+        let seeds = seeds.take_while(|seed| *seed < first + schedules && failures.lock().unwrap().len() < 20);
+        let with_cloud = |seed: u64| seed.is_multiple_of(CLOUD_EVERY).then_some(seed + cloud::FIRST_SEED);
+        for seed in seeds.flat_map(|seed| std::iter::once(seed).chain(with_cloud(seed))) {
             let mut world = World::new(seed, false);
             if let Err(violation) = play(&mut world) {
                 println!("{violation}. Replay with scripts/simulate --seed {seed}");
                 failures.lock().unwrap().push(seed);
             }
-            if (seed + 1 - first).is_multiple_of(PROGRESS_EVERY) {
+            if seed < cloud::FIRST_SEED && (seed + 1 - first).is_multiple_of(PROGRESS_EVERY) {
                 println!("{} of {schedules} schedules", seed + 1 - first);
             }
             let mut total = total.lock().unwrap();
@@ -143,7 +152,7 @@ fn the_invariants_hold_at_every_step_and_the_fleet_converges() {
 
 #[test]
 fn a_seed_replays_the_same_schedule() {
-    for seed in 0..10 {
+    for seed in (0..10).chain([cloud::FIRST_SEED]) {
         let [one, other] = [(); 2].map(|()| {
             let mut world = World::new(seed, false);
             (play(&mut world), world.counts, world.now)

@@ -58,6 +58,11 @@ impl Objects {
         }
     }
 
+    /// Whatever its finalizers.
+    pub fn remove(&mut self, name: &ObjectName) {
+        self.stored.remove(&key(name));
+    }
+
     pub fn cure(&self, node: &str) -> Option<&Value> {
         self.stored.iter().find(|((kind, name), _)| kind == CURE && name == node).map(|(_, cure)| cure)
     }

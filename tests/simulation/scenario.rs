@@ -13,6 +13,7 @@ use sickbay_core::objects::{DaemonSetView, NodeView};
 use sickbay_tests::yaml;
 
 use crate::{
+    cloud::Cloud,
     dice::Dice,
     dra::{Dra, Driver, GPUS},
     kubelet,
@@ -97,6 +98,8 @@ pub struct Scenario {
     pub has_gate: bool,
     /// The nodes publish their GPUs by DRA, and the rule set asks for one of them to be taken out alone.
     pub dra: Option<Dra>,
+    /// The ladder has the step ReplaceNode.
+    pub cloud: Option<Cloud>,
     pub loses_one_in: Option<usize>,
     pub steps: usize,
     pub strikes_one_in: usize,
@@ -115,6 +118,14 @@ impl Scenario {
         let is_by_cordon =
             self.isolation == IsolationMode::Cordon || (self.isolation == IsolationMode::Auto && !has_other_taints);
         is_by_cordon && self.is_always_guarded && self.loses_one_in.is_none()
+    }
+
+    /// The same, with a ladder of a reboot and a replacement.
+    pub fn in_cloud(mut self, dice: &mut Dice) -> Self {
+        use Misfortune::{FaultSpreads, LadderEdited, PodsFinish, PodsScheduled, RuleDeleted};
+        self.misfortunes
+            .retain(|(it, _)| ![LadderEdited, PodsScheduled, PodsFinish, FaultSpreads, RuleDeleted].contains(it));
+        Self { cloud: Some(Cloud::roll(dice)), ladder: Ladder::Reboot, dra: None, ..self }
     }
 
     pub fn roll(dice: &mut Dice) -> Self {
@@ -142,6 +153,7 @@ impl Scenario {
                 None => dice.pick(&[Ladder::Reboot, Ladder::Reboot, Ladder::ResetGpu, Ladder::External]),
             },
             dra,
+            cloud: None,
             max_quarantined: if has(Misfortune::BrokenTest) { 3 } else { dice.pick(&[1, 2]) },
             retains_taints: !dice.one_in(5),
             has_test: has(Misfortune::BrokenTest) || dice.one_in(2),
@@ -185,6 +197,7 @@ impl World {
         node.metadata.name = Some(self.sites[index].machine.name.into());
         node.status.node_info.boot_id = self.sites[index].machine.boot_id();
         node.status.conditions = ["Ready", NETWORK].map(|kind| kubelet::condition(kind, true)).into();
+        self.provision(&mut node);
         if self.server.nodes.create(node, self.now).is_ok() {
             self.sites[index].truth.forget_node();
         }
@@ -206,6 +219,7 @@ impl World {
             policy.spec.repair.wait_for_idle = dra.wait_for_idle;
             policy.spec.drain.when_held = dra.drains_when_held;
         }
+        scenario.cloud.into_iter().for_each(|cloud| cloud.add_step(&mut policy));
         if scenario.has(Misfortune::LadderEdited) {
             let steps = &mut policy.spec.repair.steps;
             steps[1].needs_approval = steps[1].action == RepairAction::PowerCycle;

@@ -15,6 +15,7 @@ use sickbay_core::{
 use crate::{
     agent::{Machine, Report},
     audit::Verdict,
+    cloud::{self, Errand},
     controller::{Controller, Outcome, call_of},
     dice::Dice,
     dra::{self, Driver},
@@ -38,6 +39,8 @@ pub struct Site {
     pub truth: Truth,
     /// Its BMC has powered it off.
     pub is_off: bool,
+    /// What its cloud does next, once that has taken a request.
+    pub errand: Option<Errand>,
 }
 
 /// A write whose sender has crashed or given up on it.
@@ -61,6 +64,7 @@ enum Move {
     Boot(usize),
     ResetEnds(usize),
     Remediator(usize, Remedy),
+    Cloud(usize, Errand),
     Kubelet(usize, Chore),
 }
 
@@ -100,10 +104,18 @@ impl World {
     pub fn new(seed: u64, is_telling: bool) -> Self {
         let mut dice = Dice(seed);
         let scenario = Scenario::roll(&mut dice);
+        let scenario = if seed < cloud::FIRST_SEED { scenario } else { scenario.in_cloud(&mut dice) };
         let site = |name: &&'static str| {
             let mut machine = Machine::default();
             (machine.name, machine.skew) = (name, SignedDuration::from_secs(dice.pick(&[0, 0, -90, 7_200, -7_200])));
-            Site { machine, pods: Table::default(), driver: Driver::default(), truth: Truth::default(), is_off: false }
+            Site {
+                machine,
+                pods: Table::default(),
+                driver: Driver::default(),
+                truth: Truth::default(),
+                is_off: false,
+                errand: None,
+            }
         };
         let mut world = Self {
             sites: ["a", "b", "c"][..scenario.nodes].iter().map(site).collect(),
@@ -192,6 +204,7 @@ impl World {
             offer(agent.reset.is_some() && !machine.is_hung, Move::ResetEnds(index), 9);
             self.chore(index).into_iter().for_each(|chore| offer(true, Move::Kubelet(index, chore), 10));
             self.remedy(index).into_iter().for_each(|remedy| offer(true, Move::Remediator(index, remedy), 11));
+            self.errand(index).into_iter().for_each(|errand| offer(true, Move::Cloud(index, errand), 11));
         }
         self.possible = possible;
     }
@@ -242,6 +255,7 @@ impl World {
             Move::Boot(index) => self.power_on(index),
             Move::ResetEnds(index) => self.sites[index].machine.end_reset(now),
             Move::Remediator(index, remedy) => return self.apply_remedy(index, remedy),
+            Move::Cloud(index, errand) => return self.run_errand(index, errand),
             Move::Kubelet(index, chore) => self.do_chore(index, chore),
         }
         Ok(())
@@ -286,7 +300,8 @@ impl World {
         if let (Effect::Call(Call::Evict(pod)), false) = (action, sent.is_from_before_boot) {
             self.audit_eviction(pod)?;
         }
-        let may_stray = !is_call || call_of(action).is_some_and(dra::is_unconditional);
+        let deletes_claim = matches!(action, Effect::Call(Call::Delete { object, .. }) if object.kind == "NodeClaim");
+        let may_stray = !is_call || deletes_claim || call_of(action).is_some_and(dra::is_unconditional);
         // Few sessions get as far as deleting a rule before the misfortunes end, so such a write is delayed more often.
         let is_rare = self.is_hostile && matches!(action, Effect::Call(Call::UntaintDevice { .. }));
         let outcome = if (may_stray && self.is_unlucky()) || (is_rare && !self.dice.one_in(3)) {

@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::validation::any_object;
-use crate::Period;
+use crate::{Amount, Period};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
@@ -59,6 +59,7 @@ open_enum! { closed,
         PowerCycle,
         External,
         Job,
+        ReplaceNode,
     }
 }
 
@@ -81,6 +82,9 @@ pub struct Step {
     /// For Job: the site's own container.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub job: Option<RepairJob>,
+    /// For ReplaceNode.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub replace: Option<Replace>,
 }
 
 fn twenty_minutes() -> Period {
@@ -89,7 +93,15 @@ fn twenty_minutes() -> Period {
 
 impl Step {
     pub fn new(action: RepairAction) -> Self {
-        Self { action, timeout: twenty_minutes(), needs_approval: false, redfish: None, template: None, job: None }
+        Self {
+            action,
+            timeout: twenty_minutes(),
+            needs_approval: false,
+            redfish: None,
+            template: None,
+            job: None,
+            replace: None,
+        }
     }
 }
 
@@ -102,6 +114,30 @@ pub struct Redfish {
     /// The BMC's https URL, in which `{node}` stands for the node's name. An address in the Secret wins.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub address: Option<String>,
+}
+
+open_enum! { closed,
+    Platform {
+        Karpenter,
+        ClusterApi = "ClusterAPI",
+        Gke = "GKE",
+        HyperPod,
+        Eks = "EKS",
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Replace {
+    /// Who is asked for another machine. The chart's `replaceNode` must grant the right to ask it.
+    pub platform: Platform,
+    /// How many of the policy's nodes may be replaced within 24 hours.
+    #[serde(default = "a_tenth")]
+    pub max_per_day: Amount,
+}
+
+fn a_tenth() -> Amount {
+    Amount::Percent(10)
 }
 
 /// A container that repairs the node, or has it repaired. It runs once, in the controller's namespace, and succeeds by

@@ -116,6 +116,7 @@ open_enum! { open,
         Recovered,
         Released,
         NodeDeleted,
+        Replaced,
     }
 }
 
@@ -135,7 +136,7 @@ pub struct QuarantineStatus {
     /// What stands in the way, for the reasons that name something.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub blocked_by: Option<BlockedBy>,
-    /// Once Closed: Recovered, Released or NodeDeleted.
+    /// Once Closed: Recovered, Released, NodeDeleted or Replaced.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub outcome: Option<Outcome>,
     /// When the present wait ends at the latest.

@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::policy::{ObjectName, Redfish, RepairAction};
+use crate::policy::{ObjectName, Platform, Redfish, RepairAction};
 
 /// Where the session stands on its way through drain, ladder and validation.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -131,11 +131,56 @@ pub struct Attempt {
     /// For Job: the one pod that may run.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub job: Option<JobRun>,
+    /// For ReplaceNode: the request.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub replacement: Option<Replacement>,
     /// Succeeded, Failed, TimedOut, Abandoned or NotStarted.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub result: Option<AttemptResult>,
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub message: String,
+}
+
+impl Attempt {
+    /// Whether it gave the node another machine.
+    pub fn has_replaced(&self) -> bool {
+        self.action == RepairAction::ReplaceNode && self.result == Some(AttemptResult::Succeeded)
+    }
+
+    /// Whether it is a replacement that is still followed although its time has run out.
+    pub fn is_overdue(&self) -> bool {
+        self.result.is_none() && self.replacement.as_ref().is_some_and(|record| record.overdue)
+    }
+}
+
+/// Recorded before a platform is asked for another machine.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Replacement {
+    pub platform: Platform,
+    /// The old machine's.
+    #[serde(default, rename = "providerID")]
+    pub provider_id: String,
+    /// The NodeClaim or Machine.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub object: Option<ObjectName>,
+    #[serde(default, rename = "objectUID", skip_serializing_if = "Option::is_none")]
+    pub object_uid: Option<String>,
+    /// How many usable nodes the policy has once the new machine has joined.
+    #[serde(default)]
+    pub nodes: usize,
+    /// The request has been seen to land, and is not made again.
+    #[serde(default)]
+    pub sent: bool,
+    /// The platform has begun, so the request can no longer be taken back.
+    #[serde(default)]
+    pub accepted: bool,
+    /// The step's timeout has passed.
+    #[serde(default)]
+    pub overdue: bool,
+    /// The attempt has ended, and nothing of the request is left to take back.
+    #[serde(default)]
+    pub settled: bool,
 }
 
 /// Recorded before a Job step's pod is let through its scheduling gate.

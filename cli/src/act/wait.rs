@@ -87,6 +87,8 @@ fn look_at(fleet: &Fleet, asked: &Quarantine, progress: &mut Progress) -> anyhow
     let (tone, ending) = match status.outcome {
         Some(_) if Reason::of(session) == Reason::FaultRemains => (Tone::Bad, Some(false)),
         Some(outcome) if Some(outcome) == wanted_outcome(asked) => (Tone::Good, Some(true)),
+        // A machine that has been replaced is done with, whichever way out was asked for.
+        Some(Outcome::Replaced) => (Tone::Good, Some(true)),
         Some(_) => (Tone::Bad, Some(false)),
         // One that stands in line behind a held session would wait for the same person.
         None if in_acting_order(fleet, node).first().is_some_and(|acting| acting.needs_person()) => {

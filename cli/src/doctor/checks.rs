@@ -36,6 +36,7 @@ pub fn page(facts: &Facts, now: Timestamp) -> Page {
     checks.extend(platform::checks(facts, is_absent));
     checks.extend(policies(facts, is_absent));
     checks.extend(super::repairs::checks(&facts.fleet));
+    checks.extend(super::replacement::checks(facts));
     checks.extend(isolation::held_nodes(facts));
     checks.extend(isolation::driver_upgrades(facts));
     checks.extend(tolerations::check(facts));

@@ -8,6 +8,7 @@ mod isolation;
 mod nodes;
 mod platform;
 mod repairs;
+mod replacement;
 #[cfg(test)]
 mod tests;
 mod tolerations;

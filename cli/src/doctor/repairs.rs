@@ -53,7 +53,7 @@ pub fn checks(fleet: &Fleet) -> Vec<Check> {
     groups.into_iter().map(check).collect()
 }
 
-fn ladders(policy: &Policy) -> impl Iterator<Item = &[Step]> {
+pub fn ladders(policy: &Policy) -> impl Iterator<Item = &[Step]> {
     policy.spec.rule_sets.iter().map(|rules| policy.steps(&rules.name))
 }
 

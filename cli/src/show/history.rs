@@ -125,7 +125,9 @@ impl Entry {
 pub fn page(fleet: &Fleet, is_wanted: impl Fn(&Quarantine) -> bool, is_wide: bool) -> Page {
     let mut entries: Vec<_> = fleet.sessions.all().filter(|it| is_wanted(it)).map(|it| Entry::of(it)).collect();
     entries.sort_by_key(|entry| Reverse(entry.opened_at));
-    let recovered = entries.iter().filter(|it| it.for_fault && it.isolated && it.outcome == Some(Outcome::Recovered));
+    let recovered = entries
+        .iter()
+        .filter(|it| it.for_fault && it.isolated && matches!(it.outcome, Some(Outcome::Recovered | Outcome::Replaced)));
     let mut times: Vec<_> = recovered.filter_map(|entry| entry.seconds_to_repair).collect();
     times.sort_unstable();
     let percentile = |percent: usize| times.get((times.len() * percent).div_ceil(100).saturating_sub(1)).copied();

@@ -82,7 +82,7 @@ reasons! {
         RepairUnavailable HardReboot Relapsing
         TemplateUnreadable RemediationExists RemediationUnreadable RemediationUnconfirmed RemediationRemains
         NodeLeaseTaken StoppingRemediator NodeBeingReplaced PoweringOn
-        JobBlocked StoppingJob JobMayStillRun
+        JobBlocked StoppingJob JobMayStillRun ReplacementBlocked ReplacementOverdue ReplacementRemains ReplacementLimit
         // Why a report does not show the node clean.
         AgentSilent FaultPresent EvaluationError NodeNotReady ConditionPresent DeviceMissing SourceStarting SourceLost
         // A validation under way.
@@ -93,7 +93,7 @@ reasons! {
         GaveWay Abandoned ValidationDeleted ValidationNotRun
         // The end of a session.
         RepairUnderWay OrderMayStillRun Validated TriggerGone ReleaseRequested Cancelled PolicyChanged NodeNotFound
-        NodeDeleted FaultRemains Restored DeletionUnconfirmed GPUStillTainted
+        NodeDeleted MachineReplaced FaultRemains Restored DeletionUnconfirmed GPUStillTainted
     }
     with_data {
         AwaitingApproval(RepairAction) = RepairAction::Unknown,

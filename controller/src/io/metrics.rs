@@ -252,7 +252,8 @@ impl Metrics {
         }
         if let Some((outcome, closed_at)) = status.outcome.zip(status.closed_at) {
             self.sessions_closed.get_or_create(&labels([policy, ("outcome", outcome.as_str())])).inc();
-            let was_repaired = status.isolation.is_some() && outcome == quarantine::Outcome::Recovered;
+            let was_repaired = status.isolation.is_some()
+                && matches!(outcome, quarantine::Outcome::Recovered | quarantine::Outcome::Replaced);
             if let Some(since) = faulty_since(new).filter(|_| was_repaired) {
                 let took = closed_at.duration_since(since).as_secs_f64();
                 self.time_to_repair.get_or_create(&labels([policy])).observe(took);

@@ -111,6 +111,18 @@ nvsentinel:
   # Let the controller use NVSentinel's ValidationRequests.
   enabled: false
 
+# Which platforms the repair step ReplaceNode may ask for another machine.
+replaceNode:
+  karpenter:
+    # The NodePools whose NodeClaims the controller may delete.
+    nodePools: []
+  clusterAPI:
+    # The namespaces whose Machines it may mark for remediation.
+    namespaces: []
+  gke: false
+  hyperPod: false
+  eks: false
+
 monitoring:
   # For the Prometheus Operator.
   podMonitor: false

@@ -58,7 +58,8 @@ fn why_no_session(world: &World, node: &NodeView, health: &NodeHealth, fault: &F
     if let Some(threshold) = &rules.threshold {
         // A recovery from another fault acknowledges this one too, without anyone having dismissed it.
         let latest = fleet.sessions_on(node.name()).max_by_key(|session| session.creation_timestamp());
-        let has_recovered = latest.and_then(|it| it.status.as_ref()?.outcome) == Some(Outcome::Recovered);
+        let has_recovered =
+            matches!(latest.and_then(|it| it.status.as_ref()?.outcome), Some(Outcome::Recovered | Outcome::Replaced));
         let is_met = Assessment::of(world, policy, node).unacknowledged().any(|it| it.sequence == fault.sequence);
         if !is_met && (!is_acknowledged || has_recovered) {
             let words = format!("rule set {} acts on {} within {}", rules.name, threshold.count, threshold.within);

@@ -35,7 +35,7 @@ pub fn of_session(session: &Quarantine) -> Vec<Trial<'_>> {
     let Some(status) = &session.status else { return Vec::new() };
     let node = session.spec.node_name.as_str();
     let steps = status.repairs.iter().filter_map(|attempt| {
-        let has_failed = match attempt.result? {
+        let has_failed = match attempt.result.or(attempt.is_overdue().then_some(AttemptResult::TimedOut))? {
             AttemptResult::Succeeded => false,
             AttemptResult::Failed | AttemptResult::TimedOut | AttemptResult::NotStarted => true,
             AttemptResult::Abandoned | AttemptResult::Unknown => return None,

@@ -4,7 +4,7 @@ use k8s_openapi::{api::core::v1::PodTemplateSpec, apimachinery::pkg::apis::meta:
 use sickbay_api::{
     Period, Taint,
     policy::{
-        ConditionStatus, Drain, DrainAction, Expectation, HealthPolicySpec, IdleTests, IsolationMode, Mode, OnTimeout, Preset, RepairAction, RepairJob, RuleScope, RuleSet, Step, StuckAction, Test, Validation,
+        ConditionStatus, Drain, DrainAction, Expectation, HealthPolicySpec, IdleTests, IsolationMode, Mode, OnTimeout, Platform, Preset, RepairAction, RepairJob, RuleScope, RuleSet, Step, StuckAction, Test, Validation,
     },
     readiness::{ConditionPolicy, EnforcementMode, ReadinessRuleSpec},
     taint::Effect,
@@ -213,6 +213,17 @@ impl Check {
                 &field("job"),
                 "is needed for the action Job, and allowed only there",
             );
+            let replaces = step.action == RepairAction::ReplaceNode;
+            self.that(
+                step.replace.is_some() == replaces,
+                &field("replace"),
+                "is needed for the action ReplaceNode, and allowed only there",
+            );
+            if let Some(replace) = &step.replace {
+                self.that(replace.platform != Platform::Unknown, &field("replace.platform"), UNKNOWN_VALUE);
+                let is_first = steps[..index].iter().all(|earlier| earlier.action != step.action);
+                self.that(is_first, &field("action"), "ReplaceNode may be in a ladder only once");
+            }
             if let Some(job) = &step.job {
                 self.job(&field("job"), job);
             }

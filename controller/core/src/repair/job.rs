@@ -28,8 +28,6 @@ use crate::{
     validation::pod_outcome::{self, PodOutcome, last_line},
 };
 
-/// How long a pod that has been told to stop may take before a person should hear of it.
-pub const STOP_WITHIN: Period = Period::minutes(5);
 /// How long an attempt that has timed out waits for the end of its pod's log.
 const LAST_WORDS_WITHIN: Period = Period::minutes(1);
 

@@ -7,9 +7,11 @@ pub mod ladder;
 mod lease;
 mod object;
 mod order;
+mod platforms;
 pub mod power_on;
 mod redfish;
 pub mod remediation;
+pub mod replace;
 
 use std::ops::ControlFlow::Continue;
 
@@ -43,6 +45,8 @@ enum Backend {
     Remediation,
     /// A site's own container.
     Job,
+    /// The node's cloud, or whatever else provides its machine.
+    Platform,
     /// An attempt that a later release began.
     Unknown,
 }
@@ -55,6 +59,7 @@ impl Backend {
             RepairAction::PowerCycle => Self::Redfish,
             RepairAction::External => Self::Remediation,
             RepairAction::Job => Self::Job,
+            RepairAction::ReplaceNode => Self::Platform,
             RepairAction::Unknown => Self::Unknown,
         }
     }
@@ -118,6 +123,7 @@ pub fn begin(target: Target, index: usize, step: &Step, gpus: Vec<String>) -> At
         dispatched_at: None,
         remediation: None,
         job: None,
+        replacement: None,
         result: None,
         message: String::new(),
     }
@@ -158,6 +164,15 @@ pub fn is_resetting<'s>(target: Target, attempts: impl Iterator<Item = &'s Attem
     resets.any(|attempt| attempt.result.is_none() || is_running(attempt))
 }
 
+/// How long [`settle`] may take before a person should hear of it.
+pub const SETTLES_WITHIN: Period = Period::minutes(5);
+
+/// Stops whatever is left of attempts that have ended, and says what could still disturb the node.
+pub fn settle(target: Target, attempts: &mut [Attempt]) -> Flow<Option<Why>> {
+    let pod = job::stop(target.world, &mut *attempts)?;
+    Continue(replace::clean_up(target, attempts)?.or(pod))
+}
+
 fn has_run_out(world: &World, attempt: &Attempt) -> bool {
     let allowance = attempt.deadline.duration_since(attempt.started_at).as_secs().try_into().unwrap_or(0);
     world.ran_out(attempt.deadline, Period::seconds(allowance))
@@ -175,6 +190,7 @@ impl Repair<'_, '_> {
             Backend::Redfish => redfish::follow(&mut self),
             Backend::Remediation => remediation::follow(&mut self),
             Backend::Job => job::follow(&mut self),
+            Backend::Platform => replace::follow(&mut self),
             Backend::Unknown if self.has_rebooted() => Continue(rebooted()),
             Backend::Unknown => Continue(self.await_report("a repair that this controller does not know is under way")),
         }

@@ -248,6 +248,16 @@ fn patterns(reason: &Reason, is_held: bool, is_drained: bool) -> &'static [Patte
             ("kubectl get pods -A -l sickbay.dev/repair-job -o wide", "find the pod; if its node is off, delete it with --force"),
             FORCE,
         ]),
+        ReplacementOverdue => when_held(&[
+            ("kubectl get quarantine {session} -o yaml", "status.repairs has the request; ask the platform about it"),
+            ("sickbay release {node} --wait", "if the platform has not begun: take the request back and test the node"),
+            ("sickbay release {node} --force", "close the session, although the machine may yet be taken away"),
+        ]),
+        ReplacementRemains => when_held(&[DOCTOR, FORCE]),
+        ReplacementLimit => &[
+            ("sickbay history", "see whether the replaced nodes share a cause that is not their hardware"),
+            (EDIT_POLICY, "if not, raise the step's replace.maxPerDay"),
+        ],
         NeedsPart | NeedsInspection | TooManyRepairs | Relapsing if is_drained => when_held(&[BUNDLE, TEST, RETRY]),
         NeedsPart | NeedsInspection | TooManyRepairs | Relapsing => when_held(&[BUNDLE, DRAIN, TEST, RETRY]),
         AgentSilent | SourceStarting | SourceLost | ValidationNotRun | ValidationDeleted | EvaluationError => {
@@ -265,7 +275,7 @@ fn patterns(reason: &Reason, is_held: bool, is_drained: bool) -> &'static [Patte
         | TooFewNodes | Starting | Testing | Retrying | AwaitingReport | Passed | TestCouldNotRun | NodeReplaced
         | StatusEdited | UnknownTest | Abandoned | Validated | TriggerGone | ReleaseRequested | Cancelled
         | FaultRemains | Adopted | SteppingAside | PolicyChanged | NodeNotFound | NodeDeleted | HardReboot
-        | JobBlocked | StoppingJob | Widened | Vacated | AwaitingPeers | Lending | GaveWay => &[],
+        | ReplacementBlocked | MachineReplaced | JobBlocked | StoppingJob | Widened | Vacated | AwaitingPeers | Lending | GaveWay => &[],
     }
 }
 

@@ -9,11 +9,11 @@ use super::{
     turn::Turn,
     validating, widening,
 };
-use crate::{drain::Draining, effect::Flow, policy::Policy, reason::Reason, repair::job};
+use crate::{drain::Draining, effect::Flow, policy::Policy, reason::Reason, repair};
 
 pub fn step(turn: &mut Turn, choosing: Choosing) -> Flow<Next> {
-    if let Some(why) = job::stop(turn.facts.target.world, &mut turn.case.attempts)? {
-        return Continue(turn.wait(choosing, Blocker { why, patience: job::STOP_WITHIN }));
+    if let Some(why) = repair::settle(turn.facts.target, &mut turn.case.attempts)? {
+        return Continue(turn.wait(choosing, Blocker { why, patience: repair::SETTLES_WITHIN }));
     }
     let policy = match &turn.facts.policy {
         Ok(policy) => *policy,

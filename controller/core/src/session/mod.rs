@@ -20,6 +20,7 @@ mod read;
 mod relapse;
 mod releasing;
 mod repairing;
+mod replacing;
 mod requests;
 mod restoring;
 mod stage;
@@ -213,6 +214,9 @@ pub fn without_node(world: &World, object: &Quarantine) -> Flow {
 fn wind_up(world: &World, object: &Quarantine, session: &mut Session) -> Flow {
     power_on::follow(world, &object.spec.node_name, &mut session.case.power_off)?;
     workload::marks::withdraw(world, object, &mut session.case.workloads)?;
+    if replacing::outlives_node(world, object, session)? {
+        return DONE;
+    }
     let mut remains = session.stage.remains();
     let mut open_attempt = remains.repairing.as_mut().map(|repairing| &mut repairing.attempt);
     if let Some(attempt) = &open_attempt
@@ -240,8 +244,11 @@ fn wind_up(world: &World, object: &Quarantine, session: &mut Session) -> Flow {
     if let Some(repairing) = remains.repairing {
         session.case.record_attempt(repair::abandoned(repairing.attempt));
     }
-    let why = Reason::NodeDeleted.because(format!("node {} was deleted", object.spec.node_name));
-    close(session, Outcome::NodeDeleted, why, world.now);
+    let why = match session.case.attempts.last().filter(|attempt| attempt.has_replaced()) {
+        Some(attempt) => Reason::MachineReplaced.because(&attempt.message),
+        None => Reason::NodeDeleted.because(format!("node {} was deleted", object.spec.node_name)),
+    };
+    close(session, replacing::outcome(&session.case, Outcome::NodeDeleted), why, world.now);
     DONE
 }
 

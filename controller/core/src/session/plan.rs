@@ -3,7 +3,12 @@
 
 use std::cmp::Reverse;
 
-use sickbay_api::{Action, ClearRule, Fault, policy::Step, quarantine::TriedStep, text::some_of};
+use sickbay_api::{
+    Action, ClearRule, Fault,
+    policy::{RepairAction, Step},
+    quarantine::TriedStep,
+    text::some_of,
+};
 
 use super::{case::Case, coverage, stage::Progress};
 use crate::{
@@ -105,8 +110,11 @@ impl<'a> Planner<'_, 'a> {
         let mut owed: Vec<_> = self.owed().map(|fault| &fault.finding).collect();
         owed.sort_by_key(|finding| Reverse(finding.action));
         let all = some_of(&owed.iter().map(|finding| quoted(&finding.to_string())).collect::<Vec<_>>(), 3);
+        let failure = self.progress.last.failure();
+        let no_machine = failure.filter(|why| matches!(why.reason, Reason::RepairEnded(RepairAction::ReplaceNode, _)));
+        let preamble = no_machine.map(|why| format!("{}, so ", quoted(&why.message))).unwrap_or_default();
         Some(Plan::Hold(match owed.first()?.action {
-            Action::Replace => Reason::NeedsPart.because(format!("a part must be replaced: {all}")),
+            Action::Replace => Reason::NeedsPart.because(format!("{preamble}a part must be replaced: {all}")),
             _ => Reason::NeedsInspection.because(format!("no reset fixes this, so a person must look: {all}")),
         }))
     }

@@ -80,7 +80,7 @@ fn read_release(status: &QuarantineStatus) -> Option<Release> {
         (Outcome::Released, _) => Grounds::Request,
         (Outcome::Recovered, Some(_)) => Grounds::Proof(status.validation.clone()?),
         (Outcome::Recovered, None) => Grounds::TriggerGone,
-        (Outcome::NodeDeleted | Outcome::Unknown, _) => return None,
+        (Outcome::NodeDeleted | Outcome::Replaced | Outcome::Unknown, _) => return None,
     };
     Some(Release { grounds, acknowledges: release.acknowledges, is_node_marked: release.node_marked })
 }

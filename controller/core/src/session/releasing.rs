@@ -14,7 +14,7 @@ use super::{
     coverage,
     facts::Facts,
     kind::Kind,
-    notice, opening, repairing,
+    notice, opening, repairing, replacing,
     stage::{Blocker, Grounds, Next, Release, Remains, Repairing, Wait},
     turn::Turn,
     validating, widening,
@@ -28,7 +28,7 @@ use crate::{
         device::{self, Rules},
     },
     reason::{Reason, Why, quoted},
-    repair::{self, Course, job, power_on, remediation},
+    repair::{self, Course, power_on, remediation, replace},
     trigger::condition_id,
     workload::marks,
 };
@@ -46,7 +46,7 @@ pub fn begin(facts: &Facts, case: &Case, grounds: Grounds, earlier: Option<&Rele
 pub fn step(facts: &Facts, case: &mut Case, release: &mut Release, remains: &mut Remains, why: &mut Why) -> Flow<Next> {
     let ending = match release.grounds {
         Grounds::SteppingAside => Next::Pending(Wait::None, release.grounds.why()),
-        _ => Next::Close(release.grounds.outcome(), release.grounds.why()),
+        _ => Next::Close(replacing::outcome(case, release.grounds.outcome()), release.grounds.why()),
     };
     let Remains { isolated: Some(isolated), repairing, wait } = remains else {
         acknowledge(facts, case, release)?;
@@ -187,7 +187,10 @@ fn settle_repairs(turn: &mut Turn, open: &mut Option<Repairing>, wait: &mut Wait
             Course::UnderWay | Course::Dispatch(_) => {
                 let action = attempt.action;
                 let message = format!("{action} may be under way; the node is released when it ends, or with Force");
-                (*wait, *turn.why) = (Wait::Until(attempt.deadline), Reason::RepairUnderWay.because(message));
+                turn.isolated.has_slot &= !replace::is_parked(target.world, attempt);
+                *wait =
+                    if attempt.is_overdue() { Wait::Overdue(attempt.deadline) } else { Wait::Until(attempt.deadline) };
+                *turn.why = Reason::RepairUnderWay.because(message);
                 return Continue(false);
             }
         }
@@ -196,8 +199,8 @@ fn settle_repairs(turn: &mut Turn, open: &mut Option<Repairing>, wait: &mut Wait
     let blocker = if let Some(order) = target.running_order().filter(|_| !is_forced) {
         let why = Reason::OrderMayStillRun.because(format!("order {} may still run", order.id));
         Blocker { why: why.hint("Reboot the node, or set spec.release to Force"), patience: Period::seconds(0) }
-    } else if let Some(why) = job::stop(target.world, &mut turn.case.attempts)? {
-        Blocker { why, patience: job::STOP_WITHIN }
+    } else if let Some(why) = repair::settle(target, &mut turn.case.attempts)? {
+        Blocker { why, patience: repair::SETTLES_WITHIN }
     } else if let Some(why) =
         remediation::clean_up(target.world, target.session, turn.case.attempts.iter_mut().collect())?
     {

@@ -3,12 +3,14 @@
 use std::ops::ControlFlow::Continue;
 
 use sickbay_api::{
+    policy::RepairAction,
     quarantine::{Attempt, AttemptResult},
     text::printable,
 };
 
 use super::{
     plan::{Plan, PlannedRepair},
+    replacing,
     stage::{Last, Next, Repairing},
     turn::Turn,
 };
@@ -16,7 +18,7 @@ use crate::{
     drain::Reach,
     effect::Flow,
     reason::{Reason, quoted},
-    repair::{Course, Repair, Wanted},
+    repair::{Course, Repair, Wanted, replace},
 };
 
 /// The longest message of a failure, which later messages repeat.
@@ -32,6 +34,7 @@ pub fn step(turn: &mut Turn, repairing: &mut Repairing) -> Flow<Next> {
     let reach = turn.facts.usable_policy().map(|policy| Reach::new(policy, &turn.case.rule_set, only.as_ref()));
     let wanted = planned.as_ref().zip(reach).map(|(planned, reach)| Wanted { step: &planned.step, reach });
     let action = repairing.attempt.action;
+    turn.isolated.has_slot &= !replace::is_parked(turn.facts.target.world, &repairing.attempt);
     Continue(match follow(turn, &mut repairing.attempt, wanted)? {
         Course::UnderWay => Next::Stay,
         Course::Dispatch(call) => Next::Dispatch(call),
@@ -43,6 +46,9 @@ pub fn step(turn: &mut Turn, repairing: &mut Repairing) -> Flow<Next> {
             progress.approved = progress.approved.filter(|approved| *approved != action);
             if result == AttemptResult::Succeeded {
                 progress.last = Last::Repaired;
+                if action == RepairAction::ReplaceNode {
+                    replacing::start_afresh(turn);
+                }
                 return Continue(Next::choose(Reason::Repaired.because(message)));
             }
             let why = Reason::RepairEnded(action, result).because(printable(&message, MAX_FAILURE));

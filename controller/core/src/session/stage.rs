@@ -275,7 +275,11 @@ impl Work {
     }
 
     pub fn wait(&self) -> Wait {
-        if let Self::Choosing(choosing) = self { choosing.wait } else { Wait::None }
+        match self {
+            Self::Choosing(choosing) => choosing.wait,
+            Self::Repairing(Repairing { attempt, .. }) if attempt.is_overdue() => Wait::Overdue(attempt.deadline),
+            _ => Wait::None,
+        }
     }
 
     pub fn shows_as_held(&self) -> bool {

@@ -187,6 +187,19 @@ impl Bench {
         }
     }
 
+    pub fn delete_node(&mut self, name: &str) {
+        let gone = self.fleet.nodes.get(name).unwrap().clone();
+        self.fleet.apply(Input::Node(Update::Gone(gone)), self.now);
+        self.run();
+    }
+
+    /// A Node with nothing of the deleted one's but its name. Its agent reports the usual first boot.
+    pub fn rejoin(&mut self, name: &str, changes: &str) {
+        self.nodes.remove(name);
+        self.node(name, changes);
+        self.run();
+    }
+
     /// Adds one of the GPU Operator's DaemonSets, which runs on nodes with [`OPERAND_LABEL`].
     pub fn operand(&mut self, tolerations: &str) {
         let pod = json!({"nodeSelector": {OPERAND_LABEL: "true"}, "tolerations": yaml(tolerations)});
@@ -357,7 +370,7 @@ impl Bench {
     /// Time passes, and the agents keep reporting.
     pub fn pass(&mut self, time: &str) {
         self.now = time.parse::<Period>().unwrap().after(self.now);
-        for node in self.nodes.keys().cloned().collect::<Vec<_>>() {
+        for node in self.fleet.nodes.all().map(|node| node.name_any()).collect::<Vec<_>>() {
             let seen = self.health(&node)["status"]["observedGeneration"].take();
             self.report(&node, json!({"observedGeneration": seen}));
         }
@@ -503,6 +516,12 @@ impl Bench {
             Call::TryUncordon { .. } if self.has_guard => reply = Reply::GuardRefused,
             Call::TryUncordon { .. } => {}
             Call::GetQuarantineCrd { .. } => reply = Reply::Object(Some(self.crd.clone())),
+            Call::Get(name) if name.kind == "Node" => {
+                let mut node = self.nodes[&name.name].clone();
+                node["metadata"]["resourceVersion"] =
+                    json!(self.fleet.nodes.get(&name.name).unwrap().resource_version());
+                reply = Reply::Object(Some(node));
+            }
             Call::Get(name) => reply = Reply::Object(self.objects.get(&name.kind).cloned()),
             Call::Create(name, object) => {
                 self.calls.push(format!("create {}", name.kind));
@@ -511,7 +530,12 @@ impl Bench {
                 object["metadata"]["uid"] = format!("uid-{}", self.version).into();
                 self.objects.insert(name.kind.clone(), object);
             }
-            Call::Delete { object, .. } => drop(self.objects.remove(&object.kind)),
+            Call::Delete { object, .. } => match self.objects.get_mut(&object.kind) {
+                Some(held) if held["metadata"]["finalizers"].is_array() => {
+                    held["metadata"]["deletionTimestamp"] = json!(self.now)
+                }
+                _ => drop(self.objects.remove(&object.kind)),
+            },
             Call::Patch(name, patch) => {
                 self.calls.push(call.key());
                 self.objects.get_mut(&name.kind).into_iter().for_each(|object| merge(object, patch));

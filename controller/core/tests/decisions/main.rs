@@ -38,6 +38,7 @@ mod queues;
 mod relapses;
 mod remediators;
 mod repair_jobs;
+mod replacements;
 mod replay;
 mod restores;
 mod rivals;

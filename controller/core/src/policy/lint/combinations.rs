@@ -1,12 +1,12 @@
 //! Settings that are each allowed, but cannot work together.
 
 use sickbay_api::{
-    Amount,
-    policy::{HealthPolicySpec, IsolationMode, Mode, RepairAction, RuleScope},
+    Amount, Period,
+    policy::{HealthPolicySpec, IsolationMode, Mode, Platform, RepairAction, RuleScope, Step},
 };
 
 use super::{Concerns, Warning};
-use crate::policy::presets::{lacking_time, measurements};
+use crate::policy::{presets::{lacking_time, measurements}, shape};
 
 pub fn check(concerns: &mut Concerns, spec: &HealthPolicySpec) {
     check_limits(concerns, spec);
@@ -104,6 +104,9 @@ fn check_ladders(concerns: &mut Concerns, spec: &HealthPolicySpec) {
     });
     let most = spec.repair.max_attempts as usize;
     for (path, steps) in own.chain([("spec.repair.steps".into(), &spec.repair.steps)]) {
+        for (index, step) in steps.iter().enumerate() {
+            check_step(concerns, &format!("{path}[{index}]"), step);
+        }
         // A reset is passed over when a fault needs more, and then uses up no attempt.
         let counted = || steps.iter().enumerate().filter(|(_, step)| step.action != RepairAction::ResetGpu);
         if let Some((index, _)) = counted().nth(most) {
@@ -114,6 +117,22 @@ fn check_ladders(concerns: &mut Concerns, spec: &HealthPolicySpec) {
             );
             concerns.add(Warning::CannotWork, format!("{path}[{index}]"), predicate);
         }
+    }
+}
+
+fn check_step(concerns: &mut Concerns, path: &str, step: &Step) {
+    let templates = step.job.iter().flat_map(|job| &job.pod_template);
+    for mistake in templates.flat_map(|it| shape::pod_template_mistakes(&format!("{path}.job.podTemplate"), it)) {
+        concerns.add(Warning::PodTemplateMistake, mistake.field, mistake.predicate);
+    }
+    let Some(replace) = &step.replace else { return };
+    if matches!(replace.max_per_day, Amount::Count(0) | Amount::Percent(0)) {
+        let predicate = "is zero, so no node is ever replaced; use 1 or more, or drop the step";
+        concerns.add(Warning::CannotWork, format!("{path}.replace.maxPerDay"), predicate);
+    }
+    if replace.platform == Platform::Eks && step.timeout <= Period::minutes(10) {
+        let predicate = "is too short: EKS waits 10m before it replaces a node; use 30m or more";
+        concerns.add(Warning::CannotWork, format!("{path}.timeout"), predicate);
     }
 }
 

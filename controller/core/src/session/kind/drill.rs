@@ -52,9 +52,10 @@ fn rule_set<'p>(policy: &'p Policy, node: &NodeView) -> Option<&'p RuleSet> {
     policy.first_match(&fault, node.name(), node.labels(), &mut None).or(policy.spec.rule_sets.first())
 }
 
-/// The made-up fault names no GPU, so a reset is passed over.
+/// The made-up fault names no GPU, so a reset is passed over. So is a replacement, which would give a good machine away.
 pub fn first_step<'p>(policy: &'p Policy, rule_set: &str) -> Option<(usize, &'p Step)> {
-    policy.steps(rule_set).iter().enumerate().find(|(_, step)| step.action != RepairAction::ResetGpu)
+    let suits = |step: &Step| !matches!(step.action, RepairAction::ResetGpu | RepairAction::ReplaceNode);
+    policy.steps(rule_set).iter().enumerate().find(|(_, step)| suits(step))
 }
 
 /// The one repair that a drill of `node` would make.

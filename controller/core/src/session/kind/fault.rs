@@ -12,7 +12,7 @@ use sickbay_api::{
 use crate::{
     fleet::Target,
     reason::{Reason, Why},
-    repair::{self, ladder},
+    repair::{self, ladder, replace},
     session::{
         case::Case,
         notice,
@@ -35,10 +35,13 @@ pub fn plan(planner: Planner) -> Plan {
 /// The plan in mode Repair.
 pub fn plan_repair(planner: Planner) -> Plan {
     let Planner { target, assessment, case, progress, .. } = planner;
-    if let Some(plan) = planner.needs_person().or_else(|| notice::plan(planner)).or_else(|| relapse::hold(planner)) {
+    if let Some(plan) = for_person_or_platform(planner).or_else(|| notice::plan(planner)).or_else(|| relapse::hold(planner)) {
         return plan;
     }
     let stands = trigger_stands(target, assessment, case);
+    if progress.last.is_repaired() && case.attempts.last().is_some_and(Attempt::has_replaced) {
+        return planner.validate_without_repair();
+    }
     if progress.last.is_repaired() || (!stands && has_come_back_by_itself(planner)) {
         return Plan::Validate;
     }
@@ -52,18 +55,56 @@ pub fn plan_repair(planner: Planner) -> Plan {
     let suffices = |step: &Step| step.action != RepairAction::ResetGpu || gpus.is_some();
     let mut skipped = Vec::new();
     for (index, step) in ladder::untried(planner.ladder(), &progress.tried).filter(|(_, step)| suffices(step)) {
-        if let Some(why) = repair::unavailable(target.report(), step.action) {
+        if let Some(why) = unavailable(planner, step) {
             skipped.push(why);
             skipped.dedup();
             continue;
         }
         let gpus = gpus.filter(|_| step.action == RepairAction::ResetGpu).unwrap_or_default();
-        return match cap(planner).unwrap_or_else(|| planner.repair(index, step.clone(), gpus)) {
+        return match cap(planner).unwrap_or_else(|| take_step(planner, index, step, gpus)) {
             Plan::Repair(planned) => Plan::Repair(Box::new(PlannedRepair { skipped, ..*planned })),
             stop => stop,
         };
     }
     out_of_steps(planner, &skipped.join("; "))
+}
+
+/// The plan for faults that no reset or reboot fixes. One that needs a part goes straight to a replacement, if a rule set
+/// takes it and the ladder has that step. All others are held for a person.
+fn for_person_or_platform(planner: Planner) -> Option<Plan> {
+    let hold = planner.needs_person()?;
+    let is_matched = |fault: &Fault| planner.assessment.unacknowledged().any(|it| it.sequence == fault.sequence);
+    if !planner.owed().any(|fault| fault.finding.action == Action::Replace && is_matched(fault)) {
+        return Some(hold);
+    }
+    let mut untried = ladder::untried(planner.ladder(), &planner.progress.tried);
+    let step =
+        untried.find(|(_, step)| step.action == RepairAction::ReplaceNode && unavailable(planner, step).is_none());
+    Some(
+        step.filter(|_| cap(planner).is_none())
+            .map_or(hold, |(index, step)| take_step(planner, index, step, Vec::new())),
+    )
+}
+
+/// Why the step cannot be used, if so.
+fn unavailable(planner: Planner, step: &Step) -> Option<String> {
+    if step.action != RepairAction::ReplaceNode {
+        return repair::unavailable(planner.target.report(), step.action);
+    }
+    // An edit of the ladder, or a fault of another rule set, could otherwise make the step due again.
+    let has_asked = attempts_since_retry(planner).any(|attempt| attempt.replacement.as_ref().is_some_and(|it| it.sent));
+    replace::unavailable(planner.target.node).or(has_asked.then(|| "a session asks for only one new machine".into()))
+}
+
+fn take_step(planner: Planner, index: usize, step: &Step, gpus: Vec<String>) -> Plan {
+    let limit = step.replace.as_ref().and_then(|it| replace::over_daily_limit(planner.target, planner.policy, it));
+    limit.map_or_else(|| planner.repair(index, step.clone(), gpus), Plan::Park)
+}
+
+/// Latest first.
+fn attempts_since_retry<'s>(Planner { case, progress, .. }: Planner<'s, '_>) -> impl Iterator<Item = &'s Attempt> {
+    let retried_after = progress.retry.as_ref().and_then(|retry| retry.after_attempt.as_ref());
+    case.attempts.iter().rev().take_while(move |attempt| Some(&attempt.id) != retried_after)
 }
 
 /// `skipped` says why the steps that are left cannot work, and is empty if none is left.
@@ -136,19 +177,19 @@ fn gpus_to_reset(Planner { target, assessment, case, .. }: Planner) -> Option<Ve
 
 /// What counts against the cap, oldest first: this session's repairs and the node's earlier ones, since the last retry.
 /// A node that crashes and comes back by itself has had a reboot like any other.
-fn recent_repairs(Planner { target, policy, case, progress, .. }: Planner) -> Vec<(Timestamp, &'static str)> {
+fn recent_repairs(planner: Planner) -> Vec<(Timestamp, &'static str)> {
+    let Planner { target, policy, progress, .. } = planner;
     let has_run = |attempt: &&Attempt| attempt.result.is_some_and(|result| result != AttemptResult::NotStarted);
     let entry = |attempt: &Attempt| (attempt.started_at, attempt.action.as_str());
-    let retried_after = progress.retry.as_ref().and_then(|retry| retry.after_attempt.as_ref());
-    let own = case.attempts.iter().rev().take_while(|attempt| Some(&attempt.id) != retried_after);
-    let mut recent: Vec<_> = own.filter(has_run).map(entry).collect();
+    let mut recent: Vec<_> = attempts_since_retry(planner).filter(has_run).map(entry).collect();
     let sessions = target.world.fleet.sessions_on(target.node.name()).filter(|_| progress.retry.is_none());
     for earlier in sessions.filter(|it| !it.is_open() && it.spec.origin.is_some()).flat_map(|it| &it.status) {
         recent.extend(earlier.repairs.iter().filter(has_run).map(entry));
         recent.extend(earlier.rebooted_itself_at.map(|time| (time, "a reboot by itself")));
     }
     let window_start = policy.spec.repair.attempt_window.before(target.world.now);
-    recent.retain(|(time, _)| *time >= window_start);
+    let replaced_at = replace::machine_since(target.world.fleet, target.node.name());
+    recent.retain(|(time, _)| *time >= window_start && Some(*time) > replaced_at);
     recent.sort_unstable();
     recent
 }
