@@ -5,7 +5,7 @@ use sickbay_tests::{cluster::sickbay, eventually, merge, read, yaml};
 
 use crate::support::*;
 
-const PAGES: [&str; 6] = ["idle-tests", "relapses", "policy", "one-gpu", "validation", "readiness"];
+const PAGES: [&str; 7] = ["repairs", "idle-tests", "relapses", "policy", "one-gpu", "validation", "readiness"];
 
 #[test]
 fn every_example_is_accepted_and_valid() {

@@ -35,18 +35,20 @@ pub fn send(target: Target, since: Timestamp) -> Flow<Refusal> {
         "type": CONDITION, "status": "False", "reason": REASON, "message": target.cause(),
         "lastTransitionTime": since, "lastHeartbeatTime": since,
     });
-    write(target, &condition)
+    write(target, &condition, target.node.metadata.resource_version.as_deref())
 }
 
 pub fn withdraw(target: Target) -> Flow<Refusal> {
     if !is_set(target.node) {
         return Continue(None);
     }
-    write(target, &json!({"type": CONDITION, "$patch": "delete"}))
+    write(target, &json!({"type": CONDITION, "$patch": "delete"}), None)
 }
 
-fn write(Target { world, node, .. }: Target, condition: &Value) -> Flow<Refusal> {
-    let metadata = json!({"uid": node.metadata.uid, "resourceVersion": node.metadata.resource_version});
+/// With a `version` of the Node, the write cannot land late.
+fn write(Target { world, node, .. }: Target, condition: &Value, version: Option<&str>) -> Flow<Refusal> {
+    let mut metadata = json!({"uid": node.metadata.uid});
+    version.into_iter().for_each(|version| metadata["resourceVersion"] = version.into());
     let patch = json!({"metadata": metadata, "status": {"conditions": [condition]}});
     Continue(world.ask(Call::PatchNodeStatus { node: node.name().into(), patch })?.as_ref().err().cloned())
 }

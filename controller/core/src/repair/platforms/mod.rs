@@ -147,8 +147,9 @@ pub fn send(request: Request, since: Timestamp) -> Flow<Refusal> {
 pub fn withdraw(request: Request) -> Flow<Refusal> {
     let Request { target, id, record } = request;
     match record.platform {
-        _ if record.accepted => Continue(None),
+        // A Machine's owner may take a request up and then refuse it. Left on, the annotation could act much later.
         Platform::ClusterApi => cluster_api::annotate(request, None),
+        _ if record.accepted => Continue(None),
         Platform::Gke if is_noted(target.node, id) => edit_node(request, gke::withdrawal(), Some(id)),
         Platform::HyperPod if is_noted(target.node, id) => {
             edit_node(request, hyperpod::withdrawal(target.node), Some(id))
