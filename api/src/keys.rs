@@ -13,6 +13,8 @@ pub const REASON_ANNOTATION: &str = "sickbay.dev/reason";
 pub const RELEASING_ANNOTATION: &str = "sickbay.dev/releasing";
 /// On a Node, beside a label that asks its platform for another machine: the ID of the attempt that set the label.
 pub const REPLACEMENT_ANNOTATION: &str = "sickbay.dev/replacement";
+/// GKE's, beside that label: the fault in words. GKE does not always remove it.
+pub const GKE_FAULT_ANNOTATION: &str = "cloud.google.com/fault-description";
 /// On a ValidatingAdmissionPolicy of the chart's: the platforms that the controller may ask, separated by commas.
 pub const PLATFORMS_ANNOTATION: &str = "sickbay.dev/replace-node";
 

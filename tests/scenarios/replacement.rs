@@ -1,6 +1,9 @@
 //! ReplaceNode with the chart's own rights. The test plays each platform, by what its source or its manual says.
 
-use std::sync::{Arc, LazyLock};
+use std::{
+    process::Command,
+    sync::{Arc, LazyLock},
+};
 
 use k8s_openapi::api::core::v1::Node;
 use kube::{
@@ -22,10 +25,14 @@ use sickbay_tests::{
     cluster::{Cluster, object},
     eventually,
     machine::xid,
-    tools::render,
+    read,
+    tools::{output, render},
 };
 
-use crate::support::*;
+use crate::support::{
+    terminal::{run, until_it_says},
+    *,
+};
 
 /// An Xid that calls for a new GPU.
 const REMAP_FAILED: u32 = 64;
@@ -164,14 +171,25 @@ fn the_rights_reach_no_further_than_the_request() {
 }
 
 #[test]
-fn karpenter_loses_its_claim_and_the_slot_is_held_until_another_node_joins() {
+fn the_manuals_trial_deletes_the_claim_and_the_slot_is_held_until_another_node_joins() {
     let (scenario, node) = scenario("karpenter", "Karpenter", json!({}));
     let cluster = &scenario.cluster;
     let claim = claim(&node.name, "gpu", &format!("aws:///{}", node.name));
     let owner = json!({"apiVersion": "karpenter.sh/v1", "kind": "NodeClaim", "name": node.name, "uid": claim["metadata"]["uid"]});
     cluster.patch(&node.target(), &json!({"metadata": {"ownerReferences": [owner]}}));
     scenario.run_pod("work", &node, "{}");
-    node.log(&xid(REMAP_FAILED));
+    let manual = read("docs/repairs.md");
+    let trial = manual.split("\n\n").find(|block| block.trim_start().starts_with("kubectl patch")).unwrap();
+    let trial = trial.replace("NODE", &node.name).replace("healthpolicy gpu", "healthpolicy karpenter");
+    let trial = trial.replace("kubectl", &Cluster::kubectl());
+    output(
+        Command::new("sh")
+            .args(["-ec", &trial])
+            .env("KUBECONFIG", cluster.kubeconfig())
+            .env("HOME", cluster.sandbox.path("")),
+    );
+    until_it_says(cluster, &format!("explain {}", node.name), "AwaitingApproval");
+    run(cluster, &format!("approve {}", node.name)).says(0, &[]);
     eventually("the claim's deletion", || cluster.get(&claim).unwrap()["metadata"].get("deletionTimestamp").is_some());
     assert_eq!((cluster.get(&scenario.pod_target("work")), node.reboot_commands()), (None, 0));
     take_away(&node);

@@ -50,7 +50,7 @@ pub enum Errand {
 impl Cloud {
     pub fn roll(dice: &mut Dice) -> Self {
         let platform = dice.pick(&[Platform::Gke, Platform::Karpenter]);
-        Self { platform, comes_first: !dice.one_in(4), max_per_day: dice.pick(&[1, 2, 9]) }
+        Self { platform, comes_first: !dice.one_in(4), max_per_day: dice.pick(&[1, 1, 2]) }
     }
 
     pub fn add_step(self, policy: &mut HealthPolicy) {
@@ -151,8 +151,9 @@ impl World {
                 Some(&attempt.id) == noted || claim_uid.is_some() && record.object_uid == claim_uid
             })
         };
-        let mut attempts = open_sessions(&self.server, name).flat_map(|it| &it.status).flat_map(|it| &it.repairs);
-        match attempts.find(is_behind_it).map(|attempt| attempt.id.clone()) {
+        let attempts = open_sessions(&self.server, name).flat_map(|it| &it.status).flat_map(|it| &it.repairs);
+        let id = attempts.filter(is_behind_it).map(|attempt| attempt.id.clone()).last();
+        match id {
             // A platform whose objects a rollback has brought back starts again without being asked.
             Some(id) if truth.was_rolled_back && truth.repairs.contains(&id) => Ok(()),
             Some(id) => self.check_repair(index, &id),

@@ -15,10 +15,7 @@ use cordon::Guard;
 use kube::{Resource, ResourceExt};
 use sickbay_api::{
     NodeHealth, Taint,
-    keys::{
-        GUARD_POLICY, MARKS_ANNOTATION, REASON_ANNOTATION, RELEASING_ANNOTATION, REPLACEMENT_ANNOTATION,
-        SESSION_ANNOTATION,
-    },
+    keys::{GUARD_POLICY, MARKS_ANNOTATION, REASON_ANNOTATION, RELEASING_ANNOTATION, SESSION_ANNOTATION},
     node_health::MarksRecord,
     policy::{IsolationMode, Repair, SchedulingGate},
     quarantine::{DriverUpgrade, HeldBy, HeldTaint, Isolation, Ownership},
@@ -310,8 +307,8 @@ impl Marks {
         }
         let keys = self.autoscaler_holds.iter().map(String::as_str);
         let keys = keys.chain([SESSION_ANNOTATION, REASON_ANNOTATION, MARKS_ANNOTATION, RELEASING_ANNOTATION]);
-        let keys = keys.chain([REPLACEMENT_ANNOTATION]);
         edit.annotations = keys.map(|key| (key.into(), None)).collect();
+        edit.annotations.extend(node.replacement_notes().map(|key| (key.into(), None)));
         edit
     }
 

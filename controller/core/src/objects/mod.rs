@@ -21,7 +21,7 @@ pub use pod::{ContainerStatus, PodSpec, PodStatus, PodView};
 use serde::{Deserialize, Deserializer, de::IgnoredAny};
 use sickbay_api::{
     Taint,
-    keys::{EXCLUDE_LABEL, HELD_LABEL, UPGRADE_KEEPS_CORDON_ANNOTATION},
+    keys::{EXCLUDE_LABEL, GKE_FAULT_ANNOTATION, HELD_LABEL, REPLACEMENT_ANNOTATION, UPGRADE_KEEPS_CORDON_ANNOTATION},
     taint::Effect,
 };
 
@@ -110,6 +110,7 @@ impl From<WireNode> for NodeView {
         let is_ours_to_write = |(key, _): &(String, String)| {
             ["sickbay.dev/", "cluster-autoscaler.", "karpenter.sh/"].iter().any(|prefix| key.starts_with(prefix))
                 || key == UPGRADE_KEEPS_CORDON_ANNOTATION
+                || key == GKE_FAULT_ANNOTATION
         };
         let annotations = Some(annotations.into_iter().filter(is_ours_to_write).collect());
         let metadata =
@@ -189,6 +190,12 @@ impl NodeView {
     /// Whether the node has the label by which the guard protects its cordon.
     pub fn is_marked_held(&self) -> bool {
         self.label(HELD_LABEL).is_some()
+    }
+
+    /// The annotations that went with a request of ours for another machine, if the node has had one.
+    pub fn replacement_notes(&self) -> impl Iterator<Item = &'static str> + use<> {
+        let is_noted = self.metadata.annotations.as_ref().is_some_and(|it| it.contains_key(REPLACEMENT_ANNOTATION));
+        [REPLACEMENT_ANNOTATION, GKE_FAULT_ANNOTATION].into_iter().filter(move |_| is_noted)
     }
 
     /// Whether a label tells Sickbay, or NodeHealthCheck, to leave the node alone.

@@ -3,7 +3,7 @@
 use std::ops::ControlFlow::Continue;
 
 use serde_json::Value;
-use sickbay_api::{Quarantine, policy::ObjectName};
+use sickbay_api::{Period, Quarantine, policy::ObjectName};
 
 use crate::{
     effect::{Call, DONE, Flow, Reply},
@@ -14,16 +14,28 @@ use crate::{
 pub type Found<'a> = Result<Option<&'a Value>, String>;
 
 pub fn call<'a>(world: &World<'a>, call: Call) -> Flow<Found<'a>> {
-    Continue(match world.ask(call)? {
+    Continue(found_in(world.ask(call)?))
+}
+
+fn found_in(answer: &Result<Reply, String>) -> Found<'_> {
+    match answer {
         Ok(Reply::Object(object)) => Ok(object.as_ref()),
         Ok(_) => Ok(None),
         Err(error) => Err(error.clone()),
-    })
+    }
 }
 
 pub fn get<'a>(world: &World<'a>, name: &ObjectName) -> Flow<Found<'a>> {
-    let found = call(world, Call::Get(name.clone()))?;
-    Continue(found.map_err(|error| format!("cannot read {}: {error}", describe(name))))
+    Continue(read_in(world.ask(Call::Get(name.clone()))?, name))
+}
+
+/// As [`get`], where an answer may be `period` old.
+pub fn get_every<'a>(world: &World<'a>, period: Period, name: &ObjectName) -> Flow<Found<'a>> {
+    Continue(read_in(world.ask_every(period, Call::Get(name.clone()))?, name))
+}
+
+fn read_in<'a>(answer: &'a Result<Reply, String>, name: &ObjectName) -> Found<'a> {
+    found_in(answer).map_err(|error| format!("cannot read {}: {error}", describe(name)))
 }
 
 /// A finalizer may keep the object for a while, so callers read it again to see whether it has gone.

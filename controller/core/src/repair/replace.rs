@@ -48,7 +48,7 @@ pub(super) fn follow(repair: &mut Repair) -> Flow<Course> {
     let failed = |why: &str| Course::Ended(AttemptResult::Failed, format!("ReplaceNode failed: {why}"));
     let has_request = target.session.spec.release.is_some() || target.session.metadata.deletion_timestamp.is_some();
     let is_given_up = has_request && record.overdue && !record.accepted;
-    let (mut state, may_have_moved) = match standing {
+    let mut state = match standing {
         Standing::Absent if !record.sent => return send_first(repair, &record),
         // EKS's own agent writes its view over the request every few minutes.
         Standing::Absent if platform == Platform::Eks && !record.overdue && repair.wanted.is_some() => {
@@ -64,15 +64,16 @@ pub(super) fn follow(repair: &mut Repair) -> Flow<Course> {
         Standing::Done if repair.has_rebooted() => {
             return Continue(Course::Ended(AttemptResult::Succeeded, format!("{platform} has replaced the machine")));
         }
-        Standing::Done => (format!("{platform} has taken the machine; waiting for the new one's agent"), true),
-        Standing::Taken(state) => (state, platforms::keeps_name(platform)),
-        Standing::Waiting(state) => (state, false),
-        Standing::Unreadable(error) => (error, true),
+        Standing::Done => format!("{platform} has taken the machine; waiting for the new one's agent"),
+        Standing::Waiting(state) if platforms::keeps_node(platform) => {
+            // The old machine may crash and come back meanwhile. That boot must not pass for the new machine's.
+            if let Some(report) = target.report().filter(|report| !report.boot_id.is_empty()) {
+                repair.attempt.boot_id.clone_from(&report.boot_id);
+            }
+            state
+        }
+        Standing::Waiting(state) | Standing::Taken(state) | Standing::Unreadable(state) => state,
     };
-    // The old machine may crash and come back while the request stands. That boot must not pass for the new machine's.
-    if let Some(report) = target.report().filter(|report| !may_have_moved && !report.boot_id.is_empty()) {
-        repair.attempt.boot_id.clone_from(&report.boot_id);
-    }
     // The attempt ends only once the request is seen to be gone, since the platform may begin at this very moment.
     if is_given_up
         && let Some(refusal) = platforms::withdraw(Request { target, id: &repair.attempt.id, record: &record })?

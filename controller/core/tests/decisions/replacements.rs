@@ -367,7 +367,7 @@ fn a_request_that_is_refused_is_waited_out_before_the_session_moves_on() {
 }
 
 #[test]
-fn metal3s_reboots_are_no_replacement_and_a_machine_without_an_owner_is_a_failure() {
+fn metal3s_reboots_are_no_replacement_and_a_missing_template_is_a_failure() {
     let report = |bench: &mut Bench, kind: &str, reason: &str| {
         let conditions = json!([{"type": kind, "status": "False", "reason": reason}]);
         bench.objects.get_mut("Machine").unwrap()["status"]["conditions"] = conditions;
@@ -382,6 +382,8 @@ fn metal3s_reboots_are_no_replacement_and_a_machine_without_an_owner_is_a_failur
 
     let mut bench = replacing("ClusterAPI");
     report(&mut bench, "OwnerRemediated", "CannotBeRemediated");
+    assert_eq!(bench.state("n"), "Repairing/ReplaceNode", "a rollout will delete the Machine");
+    report(&mut bench, "ExternallyRemediated", "RemediationTemplateNotFound");
     assert_eq!((bench.state("n").as_str(), is_asked(&bench)), ("Held/NeedsPart", false));
 }
 

@@ -46,9 +46,10 @@ pub fn standing(name: &ObjectName, machine: &Value, id: &str) -> Standing {
     let [reason, message] = ["reason", "message"].map(|field| condition[field].as_str().unwrap_or_default());
     let state = quoted(format!("{described} shows {reason}: {message}").trim_end_matches(": "));
     match reason {
-        "CannotBeRemediated" | "RemediationTemplateNotFound" if asked_by.is_none() => Standing::Absent,
-        "CannotBeRemediated" | "RemediationTemplateNotFound" => Standing::Refused(state),
-        // The Machine's owner goes by this condition, so taking the annotation off would not stop it any more.
+        "RemediationTemplateNotFound" if asked_by.is_none() => Standing::Absent,
+        "RemediationTemplateNotFound" => Standing::Refused(state),
+        // The Machine's owner goes by this condition, so taking the annotation off would not stop it any more. Even
+        // `CannotBeRemediated` is no refusal: a MachineSet says that of a Machine that its rollout is about to delete.
         _ => Standing::Taken(state),
     }
 }

@@ -2,7 +2,7 @@
 //!
 //! It removes the label after a success and after a failure. Only a second label, with its status, tells them apart.
 
-use sickbay_api::{FaultKind, quarantine::Replacement};
+use sickbay_api::{FaultKind, keys::GKE_FAULT_ANNOTATION, quarantine::Replacement};
 
 use super::{Standing, is_noted};
 use crate::{effect::NodeEdit, fleet::Target, objects::NodeView, reason::quoted};
@@ -10,14 +10,13 @@ use crate::{effect::NodeEdit, fleet::Target, objects::NodeView, reason::quoted};
 pub const POOL_LABEL: &str = "cloud.google.com/gke-nodepool";
 const REQUEST_LABEL: &str = "cloud.google.com/fault-behavior";
 const STATUS_LABEL: &str = "cloud.google.com/report-and-replace-status";
-const DESCRIPTION: &str = "cloud.google.com/fault-description";
 
 pub fn request(target: Target) -> NodeEdit {
     let mut faults = target.session.status.iter().flat_map(|status| &status.faults);
     let behavior = if faults.any(|fault| fault.finding.kind == FaultKind::Xid) { "XID" } else { "unspecified" };
     NodeEdit {
         labels: [(REQUEST_LABEL.into(), Some(behavior.into()))].into(),
-        annotations: [(DESCRIPTION.into(), Some(target.cause()))].into(),
+        annotations: [(GKE_FAULT_ANNOTATION.into(), Some(target.cause()))].into(),
         ..NodeEdit::default()
     }
 }

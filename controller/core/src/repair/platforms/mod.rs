@@ -12,6 +12,7 @@ use jiff::Timestamp;
 use kube::ResourceExt;
 use serde_json::Value;
 use sickbay_api::{
+    Period,
     keys::REPLACEMENT_ANNOTATION,
     policy::{ObjectName, Platform},
     quarantine::Replacement,
@@ -24,6 +25,9 @@ use crate::{
     objects::NodeView,
     reason::quoted,
 };
+
+/// An overdue request may stand for weeks.
+const OVERDUE_READ_EVERY: Period = Period::seconds(30);
 
 /// Where a request stands. Each text says so in words.
 pub enum Standing {
@@ -59,8 +63,8 @@ type Located = Result<Option<(ObjectName, String)>, Unfit>;
 /// The API server's words, if it has refused a write.
 type Refusal = Option<String>;
 
-/// Whether the new machine always has the old one's name.
-pub fn keeps_name(platform: Platform) -> bool {
+/// Whether the new machine may come up as the same Node, so that only a new boot tells it from the old one.
+pub fn keeps_node(platform: Platform) -> bool {
     platform == Platform::Gke
 }
 
@@ -147,7 +151,7 @@ pub fn send(request: Request, since: Timestamp) -> Flow<Refusal> {
 pub fn withdraw(request: Request) -> Flow<Refusal> {
     let Request { target, id, record } = request;
     match record.platform {
-        // A Machine's owner may take a request up and then refuse it. Left on, the annotation could act much later.
+        // A template can go missing after the request was taken up. Left on, the annotation would act once it is back.
         Platform::ClusterApi => cluster_api::annotate(request, None),
         _ if record.accepted => Continue(None),
         Platform::Gke if is_noted(target.node, id) => edit_node(request, gke::withdrawal(), Some(id)),
@@ -160,7 +164,8 @@ pub fn withdraw(request: Request) -> Flow<Refusal> {
 }
 
 pub fn remove_note(request: Request) -> Flow<Refusal> {
-    edit_node(request, NodeEdit::default(), None)
+    let annotations = request.target.node.replacement_notes().map(|key| (key.into(), None)).collect();
+    edit_node(request, NodeEdit { annotations, ..NodeEdit::default() }, None)
 }
 
 /// Whether the attempt's write has landed on this Node. A platform may remove the label itself again at once.
@@ -177,7 +182,8 @@ fn edit_node(Request { target, .. }: Request, mut edit: NodeEdit, note: Option<&
 fn recorded_object<'a>(world: &World<'a>, record: &Replacement) -> Flow<Found<'a>> {
     let Some(name) = &record.object else { return Continue(Ok(None)) };
     let is_it = |found: &&Value| found["metadata"]["uid"].as_str() == record.object_uid.as_deref();
-    Continue(object::get(world, name)?.map(|found| found.filter(is_it)))
+    let max_age = if record.overdue { OVERDUE_READ_EVERY } else { Period::seconds(0) };
+    Continue(object::get_every(world, max_age, name)?.map(|found| found.filter(is_it)))
 }
 
 /// From the API server, with the parts that the cache drops.
