@@ -4,7 +4,8 @@ use k8s_openapi::{api::core::v1::PodTemplateSpec, apimachinery::pkg::apis::meta:
 use sickbay_api::{
     Period, Taint,
     policy::{
-        ConditionStatus, Drain, DrainAction, Expectation, HealthPolicySpec, IdleTests, IsolationMode, Mode, OnTimeout, Platform, Preset, RepairAction, RepairJob, RuleScope, RuleSet, Step, StuckAction, Test, Validation,
+        ConditionStatus, Drain, DrainAction, Expectation, HealthPolicySpec, IdleTests, IsolationMode, Mode, OnTimeout,
+        Platform, Preset, RepairAction, RepairJob, RuleScope, RuleSet, Step, StuckAction, Test, Validation,
     },
     readiness::{ConditionPolicy, EnforcementMode, ReadinessRuleSpec},
     taint::Effect,
@@ -317,7 +318,13 @@ impl Check {
     }
 
     /// `advice` takes the place of the usual words for a missing image.
-    fn container(&mut self, path: &str, image: Option<&String>, template: Option<&serde_json::Value>, advice: Option<&str>) {
+    fn container(
+        &mut self,
+        path: &str,
+        image: Option<&String>,
+        template: Option<&serde_json::Value>,
+        advice: Option<&str>,
+    ) {
         let template = template.cloned().map(serde_json::from_value::<PodTemplateSpec>).transpose();
         let template = match template {
             Ok(template) => template,

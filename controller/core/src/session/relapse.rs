@@ -10,6 +10,7 @@ use super::plan::{Plan, Planner};
 use crate::{
     fleet::groups,
     reason::{Reason, quoted},
+    repair::replace,
 };
 
 /// The message names so many of the earlier sessions.
@@ -48,7 +49,7 @@ pub fn hold(Planner { target, policy, case, progress, .. }: Planner) -> Option<P
         let own =
             || fleet.sessions_on(node).filter(|it| it.status.as_ref().is_some_and(|it| it.node_uid == case.node_uid));
         let examined = own().filter(|it| !it.is_open() && it.status.as_ref().is_some_and(|status| status.relapsed));
-        let examined_at = examined.map(|it| opened_at(it)).max();
+        let examined_at = examined.map(|it| opened_at(it)).max().max(replace::machine_since(fleet, node));
         held("the node".into(), own().filter(counts).filter(|it| Some(opened_at(it)) > examined_at).collect())
     })
 }

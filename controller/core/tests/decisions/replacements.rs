@@ -403,3 +403,18 @@ fn the_condition_for_eks_is_put_back_with_its_first_time() {
     bench.run();
     assert_eq!(ours(&bench), first);
 }
+
+#[test]
+fn the_old_machines_fault_is_no_relapse_of_the_new_one() {
+    let mut bench = fleet("GKE", &["n"], "repair: {relapses: {count: 2, within: 7d}}");
+    break_part(&mut bench, "n");
+    gke_finishes(&mut bench, "n", "OperationDONE");
+    bench.recover("n");
+    for then in ["Repairing/Reboot", "Held/Relapsing"] {
+        bench.pass("1h");
+        bench.fault("n", "{}");
+        bench.run();
+        assert_eq!(bench.state("n"), then);
+        bench.recover("n");
+    }
+}

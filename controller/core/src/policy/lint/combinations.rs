@@ -6,7 +6,10 @@ use sickbay_api::{
 };
 
 use super::{Concerns, Warning};
-use crate::policy::{presets::{lacking_time, measurements}, shape};
+use crate::policy::{
+    presets::{lacking_time, measurements},
+    shape,
+};
 
 pub fn check(concerns: &mut Concerns, spec: &HealthPolicySpec) {
     check_limits(concerns, spec);

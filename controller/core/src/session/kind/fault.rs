@@ -35,7 +35,9 @@ pub fn plan(planner: Planner) -> Plan {
 /// The plan in mode Repair.
 pub fn plan_repair(planner: Planner) -> Plan {
     let Planner { target, assessment, case, progress, .. } = planner;
-    if let Some(plan) = for_person_or_platform(planner).or_else(|| notice::plan(planner)).or_else(|| relapse::hold(planner)) {
+    if let Some(plan) =
+        for_person_or_platform(planner).or_else(|| notice::plan(planner)).or_else(|| relapse::hold(planner))
+    {
         return plan;
     }
     let stands = trigger_stands(target, assessment, case);
