@@ -117,6 +117,7 @@ fn watch(repair: &mut Repair, run: &JobRun) -> Flow<Course> {
             let code = exit_code.map(|code| format!(" with exit code {code}")).unwrap_or_default();
             return Continue(failed(format!("ended{code}{}", last_words(&pod))));
         }
+        PodOutcome::Interrupted => return Continue(failed("was evicted, deleted or shut down".into())),
         PodOutcome::CouldNotRun(why) => return Continue(failed(format!("did not run to its end: {why}"))),
         PodOutcome::Starting(state) => format!("{described} has not started: {}", quoted(&why_pending(found, &state))),
         PodOutcome::Running | PodOutcome::Succeeded => format!("{described} is running"),
