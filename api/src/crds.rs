@@ -3,7 +3,7 @@
 use kube::CustomResourceExt;
 use serde_json::{Map, Value, json};
 
-use crate::{HealthPolicy, NodeHealth, Quarantine, ReadinessRule, ValidationRequest};
+use crate::{HealthPolicy, NodeHealth, NodeRollout, Quarantine, ReadinessRule, ValidationRequest};
 
 /// Narrows `date-time` to nanoseconds, real offsets and `Timestamp::MAX`, which is 22:00 on 30 December 9999.
 const TIME: &str = concat!(
@@ -13,17 +13,21 @@ const TIME: &str = concat!(
 
 /// Each definition, with the name of its file in `deploy/crds`.
 pub fn all() -> Vec<(String, Value)> {
-    [HealthPolicy::crd(), NodeHealth::crd(), Quarantine::crd(), ReadinessRule::crd(), ValidationRequest::crd()]
-        .map(|crd| {
-            let mut value = json!(crd);
-            each_schema(&mut value, admit_only_what_we_read);
-            each_schema(
-                &mut value["spec"]["versions"][0]["schema"]["openAPIV3Schema"]["properties"]["status"],
-                open_enum,
-            );
-            (format!("{}.yaml", crd.spec.names.plural), value)
-        })
-        .into()
+    [
+        HealthPolicy::crd(),
+        NodeHealth::crd(),
+        NodeRollout::crd(),
+        Quarantine::crd(),
+        ReadinessRule::crd(),
+        ValidationRequest::crd(),
+    ]
+    .map(|crd| {
+        let mut value = json!(crd);
+        each_schema(&mut value, admit_only_what_we_read);
+        each_schema(&mut value["spec"]["versions"][0]["schema"]["openAPIV3Schema"]["properties"]["status"], open_enum);
+        (format!("{}.yaml", crd.spec.names.plural), value)
+    })
+    .into()
 }
 
 fn each_schema(value: &mut Value, edit: fn(&mut Map<String, Value>)) {

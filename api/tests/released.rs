@@ -9,7 +9,9 @@ use std::{collections::BTreeSet, fs, path::Path};
 use lost::lost;
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::{Value, json};
-use sickbay_api::{node_health::*, order::*, policy::*, quarantine::*, readiness::*, validation_request::*, *};
+use sickbay_api::{
+    node_health::*, order::*, policy::*, quarantine::*, readiness::*, rollout::*, validation_request::*, *,
+};
 
 fn released(name: &str) -> Vec<Value> {
     let releases = fs::read_dir(Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/released")).into_iter().flatten();
@@ -52,6 +54,7 @@ fn check<K: kube::CustomResourceExt + Serialize + DeserializeOwned>() {
 fn every_released_object_is_read_whole_and_every_field_is_in_one() {
     check::<HealthPolicy>();
     check::<NodeHealth>();
+    check::<NodeRollout>();
     check::<Quarantine>();
     check::<ReadinessRule>();
     check::<ValidationRequest>();
@@ -66,7 +69,7 @@ fn every_released_word_is_still_known() {
     let known = words!(
         Action AttemptResult ClearRule ConditionPolicy ConditionStatus Day DrainAction Effect EnforcementMode Extent
         FaultKind HeldBy IsolationMode Mode OnTimeout OrderAction OrderState Outcome Ownership Phase Platform Preset RebootKind
-        ReleaseRequest RepairAction RequestPhase RuleScope SourceState StuckAction SuspectKind Verdict
+        ReleaseRequest RepairAction RequestPhase RolloutPhase RuleScope SourceState StuckAction SuspectKind Verdict
     );
     for old in released("words") {
         for (name, words) in old.as_object().unwrap() {

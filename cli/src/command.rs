@@ -7,7 +7,7 @@ use sickbay_api::Period;
 use sickbay_detect::{Config, state_file::DEFAULT_DIRECTORY};
 
 use crate::{
-    act::{NodeRequest, Targets, Waiting, Why, cause, non_empty},
+    act::{NodeRequest, Targets, Waiting, Why, cause, non_empty, rollout::RolloutCommand},
     cluster::Connection,
     node_name,
     screen::Layout,
@@ -124,6 +124,9 @@ pub enum ClusterCommand {
         #[arg(long)]
         reboot: bool,
     },
+    /// Reboot many nodes, group after group, and stop if they fail
+    #[command(subcommand)]
+    Rollout(RolloutCommand),
     /// Test nodes and, if they pass, return them to service
     #[command(after_help = WAITED, mut_arg("nodes", |nodes| nodes.required_unless_present("cause")))]
     Release {

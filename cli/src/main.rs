@@ -14,6 +14,7 @@ mod peers;
 mod policy_file;
 mod scan;
 mod screen;
+mod selector;
 mod show;
 
 use std::{fs::File, io::Write, path::Path, process::ExitCode, time::SystemTime};
@@ -113,6 +114,7 @@ async fn run_on(cluster: &Cluster, command: ClusterCommand) -> anyhow::Result<Ex
             };
             requests::request(cluster, request, Request::Release(how), &cause).await
         }
+        ClusterCommand::Rollout(command) => act::rollout::run(cluster, command).await,
         ClusterCommand::Approve(request) => requests::request(cluster, request, Request::Approve, &[]).await,
         ClusterCommand::Retry(request) => requests::request(cluster, request, Request::Retry, &[]).await,
         ClusterCommand::Drill { node, yes, why, waiting } => open::drill(cluster, node, yes, why, waiting).await,

@@ -41,6 +41,7 @@ mod replacement;
 mod requests;
 mod restores;
 mod rollback;
+mod rollouts;
 mod state_directory;
 mod support;
 mod upgrade;

@@ -5,12 +5,13 @@ use sickbay_tests::{cluster::sickbay, eventually, merge, read, yaml};
 
 use crate::support::*;
 
-const PAGES: [&str; 7] = ["repairs", "idle-tests", "relapses", "policy", "one-gpu", "validation", "readiness"];
+const PAGES: &[&str] =
+    &["rollouts", "repairs", "idle-tests", "relapses", "policy", "one-gpu", "validation", "readiness"];
 
 #[test]
 fn every_example_is_accepted_and_valid() {
     let cluster = shared_cluster();
-    let pages = PAGES.map(|name| read(&format!("docs/{name}.md"))).concat();
+    let pages = PAGES.iter().map(|name| read(&format!("docs/{name}.md"))).collect::<String>();
     let examples: Vec<_> =
         pages.split("```yaml\n").skip(1).map(|rest| yaml(rest.split("```").next().unwrap())).collect();
     assert!(examples.len() > 10);

@@ -36,7 +36,8 @@ fn explains(section: &str, parent: &str, name: &str) -> bool {
 
 #[test]
 fn every_field_of_a_policy_and_a_rule_is_explained() {
-    let policy = [page("policy"), page("validation"), page("idle-tests"), page("relapses"), page("repairs")];
+    let policy =
+        [page("policy"), page("validation"), page("idle-tests"), page("relapses"), page("rollouts"), page("repairs")];
     for (plural, pages) in [("healthpolicies", &policy[..]), ("readinessrules", &[page("readiness")])] {
         let crd = yaml(&read(&format!("deploy/crds/{plural}.yaml")));
         let mut missing =

@@ -5,7 +5,7 @@ use std::{sync::Arc, time::Duration};
 use kube::ResourceExt;
 use serde_json::json;
 use sickbay_api::{
-    NodeHealth, Quarantine,
+    NodeHealth, NodeRollout, Quarantine,
     keys::{PAUSED_FOR_RESET, QUARANTINE_TAINT, SESSION_ANNOTATION},
     order::Order,
     policy::IsolationMode,
@@ -50,6 +50,7 @@ pub enum Before {
     Node(Arc<NodeView>),
     Session(Arc<Quarantine>),
     Health(Arc<NodeHealth>),
+    Rollout(Arc<NodeRollout>),
     Other,
 }
 
@@ -62,6 +63,9 @@ impl World {
             }
             Effect::Health(Write::Replace(new)) => {
                 self.server.healths.get(&new.name_any()).cloned().map(Before::Health)
+            }
+            Effect::Rollout(Write::Status(new)) => {
+                self.server.rollouts.get(&new.name_any()).cloned().map(Before::Rollout)
             }
             _ => None,
         };
@@ -103,6 +107,7 @@ impl World {
                 self.tell(|| format!("health {}: {}", new.name_any(), json!(new.spec)));
                 self.audit_acknowledgement(&before, new)
             }
+            (Effect::Rollout(Write::Status(new)), Before::Rollout(before)) => self.audit_rollout(&before, new),
             (Effect::Policy(Write::Status(new)), _) => {
                 self.tell(|| format!("policy: {}", json!(new.status)));
                 Ok(())
@@ -281,6 +286,7 @@ impl World {
     }
 
     pub fn check_order(&mut self, index: usize, order: &Order) -> Verdict {
+        self.audit_rollout_order(index, order)?;
         require(order.boot_id == self.sites[index].machine.boot_id(), || {
             format!("5: {} ran in another boot", order.id)
         })?;

@@ -20,6 +20,7 @@ use crate::{
     audit::{Verdict, has_taint, is_guarded, require},
     kubelet::PROTECTED,
     misfortune::Misfortune,
+    rollout,
     scenario::{CLIENT_LABEL, NETWORK, READINESS_TAINT, RULE},
     server::open_sessions,
     world::{Stray, World},
@@ -56,8 +57,9 @@ impl World {
             self.await_rest()?;
             let open: Vec<_> = self.server.sessions.all().filter(|it| it.is_open()).cloned().collect();
             self.queued_faults = self.faults_in_queue();
-            if !self.release_marks_without_session() && open.is_empty() {
+            if !self.release_marks_without_session() && open.is_empty() && !self.resume_rollout() {
                 self.check_rest()?;
+                self.check_rollout_has_ended()?;
                 return self.check_recovered(gives_up);
             }
             for session in open {
@@ -183,7 +185,9 @@ impl World {
         let (server, controller) = (&self.server, &self.controller);
         let nodes = self.sites.iter().map(|site| Subject::Node(site.machine.name.into()));
         let requests = server.requests.all().map(|it| Subject::Request(it.name_any()));
-        for subject in nodes.chain(requests).chain([Subject::Policy(self.policy.into()), Subject::Rule(RULE.into())]) {
+        let others =
+            [Subject::Policy(self.policy.into()), Subject::Rule(RULE.into()), Subject::Rollout(rollout::NAME.into())];
+        for subject in nodes.chain(requests).chain(others) {
             let step = decide(&controller.fleet, &subject, self.now + controller.skew).command;
             require(step.is_none(), || format!("13: nothing woke {subject:?} for {step:?}"))?;
         }

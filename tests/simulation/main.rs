@@ -19,6 +19,7 @@ mod one_gpu;
 mod past;
 mod remediator;
 mod restraint;
+mod rollout;
 mod scenario;
 mod server;
 mod table;
@@ -37,8 +38,8 @@ use audit::Verdict;
 use world::World;
 
 const SCHEDULES: u64 = 2_000;
-/// One seed in so many is also run with a cloud.
-const CLOUD_EVERY: u64 = 5;
+/// One seed in so many is also run with a cloud, and with a rollout.
+const VARIED_EVERY: u64 = 5;
 const PROGRESS_EVERY: u64 = 50_000;
 /// A run in which one of these never happens is not testing what it is meant to.
 const MILESTONES: &[&str] = &[
@@ -88,6 +89,11 @@ const MILESTONES: &[&str] = &[
     "fail-overs with a GPU out",
     "pods marked",
     "marks taken back",
+    "reboots of a rollout",
+    "rollouts halted",
+    "rollouts resumed",
+    "rollouts aborted",
+    "rollouts completed",
     "machines replaced",
     "replacements refused",
     "replacements over the limit",
@@ -121,8 +127,10 @@ fn the_invariants_hold_at_every_step_and_the_fleet_converges() {
     let work = || {
         let seeds = std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed));
         let seeds = seeds.take_while(|seed| *seed < first + schedules && failures.lock().unwrap().len() < 20);
-        let with_cloud = |seed: u64| seed.is_multiple_of(CLOUD_EVERY).then_some(seed + cloud::FIRST_SEED);
-        for seed in seeds.flat_map(|seed| std::iter::once(seed).chain(with_cloud(seed))) {
+        let varied = |seed: u64| {
+            seed.is_multiple_of(VARIED_EVERY).then_some([cloud::FIRST_SEED, rollout::FIRST_SEED].map(|it| seed + it))
+        };
+        for seed in seeds.flat_map(|seed| std::iter::once(seed).chain(varied(seed).into_iter().flatten())) {
             let mut world = World::new(seed, false);
             if let Err(violation) = play(&mut world) {
                 println!("{violation}. Replay with scripts/simulate --seed {seed}");
@@ -152,7 +160,7 @@ fn the_invariants_hold_at_every_step_and_the_fleet_converges() {
 
 #[test]
 fn a_seed_replays_the_same_schedule() {
-    for seed in (0..10).chain([cloud::FIRST_SEED]) {
+    for seed in (0..10).chain([cloud::FIRST_SEED, rollout::FIRST_SEED]) {
         let [one, other] = [(); 2].map(|()| {
             let mut world = World::new(seed, false);
             (play(&mut world), world.counts, world.now)

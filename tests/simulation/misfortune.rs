@@ -60,6 +60,8 @@ pub enum Misfortune {
     ReleaseNow,
     ReleaseValidate,
     SessionDeleted,
+    RolloutResumed,
+    RolloutAborted,
     Retry,
     Maintenance,
     SomeoneValidates,
@@ -120,8 +122,21 @@ impl World {
         for actor in 0..self.pace.len() {
             self.pace[actor] = self.dice.pick(&[1, 6, 20, 20, 20, 20, 20, 20]);
         }
+        if self.scenario.has_rollout {
+            // A node whose agent has not reported yet would be skipped.
+            while self
+                .sites
+                .iter()
+                .any(|site| self.server.healths.get(site.machine.name).is_none_or(|it| it.status.is_none()))
+            {
+                if !self.step()? {
+                    self.idle();
+                }
+            }
+            self.start_rollout();
+        }
         for index in 0..self.sites.len() {
-            for misfortune in [PodLands, Fault] {
+            for misfortune in [PodLands, Fault].into_iter().take(if self.scenario.has_rollout { 1 } else { 2 }) {
                 if !self.dice.one_in(4) && (index == 0 || self.dice.one_in(2)) {
                     self.strike(misfortune, index)?;
                 }
@@ -155,6 +170,8 @@ impl World {
                 machine.write_log(if is_mild { Severity::NeedsReset } else { Severity::NeedsReboot }, now);
                 machine.relapses = machine.relapses.max((misfortune == StubbornFault).into());
             }
+            RolloutResumed => _ = self.resume_rollout(),
+            RolloutAborted => self.abort_rollout(),
             FaultForPerson => machine.write_log(Severity::NeedsPerson, now),
             RequestRacesFault => {
                 let request = self.dice.pick(&[ReleaseNow, ReleaseNow, ReleaseValidate, SessionDeleted, Retry]);

@@ -111,6 +111,7 @@ impl Server {
         self.healths.roll_back(&earlier.healths);
         self.policies.roll_back(&earlier.policies);
         self.rules.roll_back(&earlier.rules);
+        self.rollouts.roll_back(&earlier.rollouts);
         self.sessions.roll_back(&earlier.sessions);
         self.requests.roll_back(&earlier.requests);
         self.jobs.roll_back(&earlier.jobs);

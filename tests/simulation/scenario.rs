@@ -100,6 +100,7 @@ pub struct Scenario {
     pub dra: Option<Dra>,
     /// The ladder has the step ReplaceNode.
     pub cloud: Option<Cloud>,
+    pub has_rollout: bool,
     pub loses_one_in: Option<usize>,
     pub steps: usize,
     pub strikes_one_in: usize,
@@ -154,6 +155,7 @@ impl Scenario {
             },
             dra,
             cloud: None,
+            has_rollout: false,
             max_quarantined: if has(Misfortune::BrokenTest) { 3 } else { dice.pick(&[1, 2]) },
             retains_taints: !dice.one_in(5),
             has_test: has(Misfortune::BrokenTest) || dice.one_in(2),

@@ -7,7 +7,7 @@ use k8s_openapi::api::core::v1::ConfigMap;
 use kube::{Resource, ResourceExt};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::{Value, json};
-use sickbay_api::{HealthPolicy, NodeHealth, Quarantine, ReadinessRule, ValidationRequest};
+use sickbay_api::{HealthPolicy, NodeHealth, NodeRollout, Quarantine, ReadinessRule, ValidationRequest};
 use sickbay_controller::io::Ending;
 use sickbay_core::{
     effect::{Effect, Write},
@@ -28,6 +28,7 @@ pub struct Server {
     pub healths: Table<NodeHealth>,
     pub policies: Table<HealthPolicy>,
     pub rules: Table<ReadinessRule>,
+    pub rollouts: Table<NodeRollout>,
     pub sessions: Table<Quarantine>,
     pub requests: Table<ValidationRequest>,
     pub jobs: Table<JobView>,
@@ -63,6 +64,23 @@ impl<K: Resource + Clone, F: Fn(Update<K>) -> Input> Feed for (&mut Table<K>, F)
     }
 }
 
+/// Two watches that go at one pace. A further feed would change the schedule of every seed.
+struct Both<A, B>(A, B);
+
+impl<A: Feed, B: Feed> Feed for Both<A, B> {
+    fn has_news(&self) -> bool {
+        self.0.has_news() || self.1.has_news()
+    }
+
+    fn break_watch(&mut self) -> Vec<Input> {
+        self.0.break_watch().into_iter().chain(self.1.break_watch()).collect()
+    }
+
+    fn deliver(&mut self) -> Vec<Input> {
+        self.0.deliver().into_iter().chain(self.1.deliver()).collect()
+    }
+}
+
 pub const FEEDS: usize = 10;
 
 impl Server {
@@ -73,7 +91,7 @@ impl Server {
             2 => read(&mut (&mut self.sessions, Input::Session)),
             3 => read(&mut (&mut self.requests, Input::Request)),
             4 => read(&mut (&mut self.policies, Input::Policy)),
-            5 => read(&mut (&mut self.rules, Input::Rule)),
+            5 => read(&mut Both((&mut self.rules, Input::Rule), (&mut self.rollouts, Input::Rollout))),
             6 => read(&mut (&mut self.jobs, Input::Job)),
             7 => read(&mut (&mut self.test_pods, Input::TestPod)),
             8 => read(&mut (&mut self.config_maps, Input::ConfigMap)),
@@ -99,6 +117,7 @@ impl Server {
             Effect::Request(it) => write(&mut self.requests, it, now).map(Input::Request),
             Effect::Policy(it) => write(&mut self.policies, it, now).map(Input::Policy),
             Effect::Rule(it) => write(&mut self.rules, it, now).map(Input::Rule),
+            Effect::Rollout(it) => write(&mut self.rollouts, it, now).map(Input::Rollout),
             Effect::Call(call) => panic!("{call:?} is not a write"),
         }
     }
@@ -130,7 +149,7 @@ macro_rules! custom {
     )*};
 }
 
-custom!(NodeHealth, HealthPolicy, ReadinessRule, Quarantine, ValidationRequest);
+custom!(NodeHealth, NodeRollout, HealthPolicy, ReadinessRule, Quarantine, ValidationRequest);
 
 pub fn write<K: Custom>(table: &mut Table<K>, write: &Write<K>, now: Timestamp) -> Reply<K> {
     match write {

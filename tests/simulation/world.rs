@@ -23,6 +23,7 @@ use crate::{
     misfortune::Misfortune,
     past::Copies,
     remediator::Remedy,
+    rollout,
     scenario::{POLICY_NAMES, Scenario},
     server::{self, FEEDS, Feed, Server},
     table::Table,
@@ -82,6 +83,7 @@ pub struct World {
     pub sites: Vec<Site>,
     pub strays: Vec<(Timestamp, Stray)>,
     pub copies: Copies,
+    pub rollout: rollout::Record,
     pub is_test_broken: bool,
     pub has_late_marks: bool,
     /// When the controller last wrote anything.
@@ -104,7 +106,11 @@ impl World {
     pub fn new(seed: u64, is_telling: bool) -> Self {
         let mut dice = Dice(seed);
         let scenario = Scenario::roll(&mut dice);
-        let scenario = if seed < cloud::FIRST_SEED { scenario } else { scenario.in_cloud(&mut dice) };
+        let scenario = match seed {
+            rollout::FIRST_SEED.. => scenario.with_rollout(&mut dice),
+            cloud::FIRST_SEED.. => scenario.in_cloud(&mut dice),
+            _ => scenario,
+        };
         let site = |name: &&'static str| {
             let mut machine = Machine::default();
             (machine.name, machine.skew) = (name, SignedDuration::from_secs(dice.pick(&[0, 0, -90, 7_200, -7_200])));
@@ -127,6 +133,7 @@ impl World {
             polled_by: Timestamp::MIN,
             scenario,
             copies: Copies::default(),
+            rollout: rollout::Record::default(),
             queued_faults: Vec::new(),
             policy: POLICY_NAMES[0],
             server: Server::default(),

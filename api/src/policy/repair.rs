@@ -27,6 +27,10 @@ pub struct Repair {
     /// Hold a node or a GPU that keeps failing although each repair worked.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub relapses: Option<Relapses>,
+    /// What a rollout may run on each drained node before its reboot.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 8))]
+    pub rollout_jobs: Vec<RolloutJob>,
 }
 
 impl Default for Repair {
@@ -40,6 +44,7 @@ impl Default for Repair {
             hold_autoscaler: false,
             wait_for_idle: Period::seconds(0),
             relapses: None,
+            rollout_jobs: Vec::new(),
         }
     }
 }
@@ -186,5 +191,33 @@ impl Default for DaemonSets {
     fn default() -> Self {
         let required = ["*/*nvidia*", "*/*mofed*", "*/*node-feature-discovery-worker", "*/*sickbay-agent"];
         Self { required: required.map(String::from).into(), ignored: Vec::new() }
+    }
+}
+
+/// A container that changes the node's kernel or firmware, say. Give `image` or `podTemplate`.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct RolloutJob {
+    pub name: String,
+    /// The first container's image.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub image: Option<String>,
+    /// The first container's command.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub command: Vec<String>,
+    /// A full pod template, for privileges and the host's files.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(schema_with = "any_object")]
+    pub pod_template: Option<serde_json::Value>,
+    #[serde(default = "twenty_minutes")]
+    pub timeout: Period,
+}
+
+impl RolloutJob {
+    /// The repair step that runs it.
+    pub fn step(&self) -> Step {
+        let Self { image, command, pod_template, timeout, .. } = self.clone();
+        let job = RepairJob { image, command, pod_template, on_node: true, ..RepairJob::default() };
+        Step { timeout, job: Some(job), ..Step::new(RepairAction::Job) }
     }
 }

@@ -45,13 +45,14 @@ open_enum! { open,
         #[default]
         Test,
         Step,
+        PlannedReboot,
     }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Suspect {
-    /// Test or Step.
+    /// Test, Step or PlannedReboot.
     pub kind: SuspectKind,
     /// The test's name, or the step's action.
     pub name: String,
@@ -64,6 +65,9 @@ pub struct Suspect {
 
 impl std::fmt::Display for Suspect {
     fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        if self.kind == SuspectKind::PlannedReboot {
+            return write!(out, "a planned reboot has failed on {} nodes in a row", self.node_count);
+        }
         let what = if self.kind == SuspectKind::Step { "repair step" } else { "test" };
         write!(out, "{what} {} has failed on {} nodes in a row", self.name, self.node_count)
     }

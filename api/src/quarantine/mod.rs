@@ -70,6 +70,14 @@ pub struct QuarantineSpec {
     /// For maintenance: after the drain, reboot, validate and release.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub reboot: bool,
+    /// With `reboot`: one of the policy's `repair.rolloutJobs`, to run on the drained node before the reboot.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(length(min = 1, max = 63))]
+    pub job: Option<String>,
+    /// Set by the controller: the NodeRollout that the session is a part of.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(length(min = 1, max = 253))]
+    pub rollout: Option<String>,
     /// Go through the policy's taint, drain, first repair and tests for a made-up fault, whatever its mode.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub drill: bool,
@@ -168,6 +176,9 @@ pub struct QuarantineStatus {
     /// The session has been held for `repair.relapses`. The node's count starts afresh after it.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub relapsed: bool,
+    /// For a planned reboot: when it first failed. That stands even if a person then gets the node back.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub failed_at: Option<Timestamp>,
     /// For a planned reboot or a drill: the ID of the agent's latest order that is known not to be this session's. Any
     /// order that no session knows of then shows that etcd has been rolled back.
     #[serde(skip_serializing_if = "Option::is_none")]

@@ -5,6 +5,7 @@ pub mod brakes;
 pub mod open;
 pub mod pause;
 pub mod requests;
+pub mod rollout;
 pub mod silence;
 pub mod validate;
 mod wait;

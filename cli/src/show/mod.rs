@@ -6,6 +6,7 @@ pub mod explain;
 pub mod history;
 mod measurements;
 mod pods;
+pub mod rollout;
 pub mod status;
 #[cfg(test)]
 pub mod tests;

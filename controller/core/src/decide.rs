@@ -7,7 +7,7 @@ use crate::{
     fleet::{Fleet, Subject, World},
     node,
     reports::{policy_status, readiness_status},
-    validation,
+    rollout, validation,
 };
 
 #[derive(Debug)]
@@ -23,6 +23,7 @@ pub fn decide(fleet: &Fleet, subject: &Subject, now: Timestamp) -> Decision {
         Subject::Node(name) => node::decide(&world, name),
         Subject::Request(name) => validation::decide(&world, name),
         Subject::IdleTests(policy) => validation::idle::start_next(&world, policy),
+        Subject::Rollout(name) => rollout::decide(&world, name),
         Subject::Rule(name) => readiness_status::decide(&world, name),
         Subject::Policy(name) => policy_status::decide(&world, name),
     };

@@ -9,6 +9,7 @@
 //! ```text
 //! node  decide                                     which decisions a subject needs, in order
 //! attention  reports                               what people see: derived, never read back
+//! rollout                                          sessions for node after node
 //! session                                          a typed stage, and one match that steps it
 //! readiness  isolation  drain  repair  validation  each job that a session has done
 //! dra  gpu_operator  trigger  scope  workload      what is known of a node, and of the pods on it
@@ -33,6 +34,7 @@ pub mod reason;
 mod repair;
 pub mod reports;
 mod restored;
+mod rollout;
 mod scope;
 mod session;
 mod trigger;
@@ -44,6 +46,7 @@ pub use gpu_operator::UpgradeBudget;
 pub use isolation::daemon_sets::{Setting, shut_out_sets};
 pub use node::{HISTORY_AGE, HISTORY_LENGTH};
 pub use repair::unavailable as repair_unavailable;
+pub use rollout::places as rollout_order;
 pub use session::{
     causes_of, drill_step, faults_needing_person, has_marks_without_session, in_acting_order, preview, wants_pods,
 };

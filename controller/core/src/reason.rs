@@ -71,7 +71,7 @@ reasons! {
         // What a gate or the policy holds back.
         NodeBeingDeleted OptedOut Silenced SilenceUnreadable Paused Storm OutsideWindow ControlPlaneBusy
         DisruptionLimit ControllerNodeLast PolicyInvalid PolicyMissing RepairNotEnabled TestsMissing MigChange
-        AwaitingGang AwaitingIdle
+        AwaitingGang AwaitingIdle RolloutStopped UnknownJob
         // Between two pieces of work.
         Isolating ValidationRequested RetryRequested Approved PolicyReplaced Withdrawn Repaired Maintenance
         Adopted SteppingAside Widened Vacated AwaitingMaintenance

@@ -54,6 +54,7 @@ impl Applier {
                 outcome
             }
             Effect::Rule(write) => self.write("ReadinessRule", write, Input::Rule).await,
+            Effect::Rollout(write) => self.write("NodeRollout", write, Input::Rollout).await,
             Effect::Health(write) => self.write("NodeHealth", write, Input::Health).await,
             Effect::Session(write) => self.write("Quarantine", write, Input::Session).await,
             Effect::Request(write) => self.write("ValidationRequest", write, Input::Request).await,

@@ -97,6 +97,7 @@ impl Queue {
     fn delay_of(&self, subject: &Subject) -> Option<Duration> {
         match subject {
             Subject::Policy(_) | Subject::Rule(_) => Some(POLICY_DELAY),
+            Subject::Rollout(_) => (!self.is_on_a_streak(subject)).then_some(POLICY_DELAY),
             Subject::IdleTests(_) => (!self.is_on_a_streak(subject)).then_some(IDLE_TESTS_DELAY),
             Subject::Node(_) | Subject::Request(_) => None,
         }

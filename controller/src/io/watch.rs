@@ -49,6 +49,7 @@ pub fn fleet(client: &Client, namespace: &str, inputs: &Sender<Input>) -> JoinSe
     watches.spawn(forward(Api::all(client.clone()), all(), inputs.clone(), guarded(Input::Session)));
     watches.spawn(forward(Api::all(client.clone()), all(), inputs.clone(), guarded(Input::Request)));
     watches.spawn(forward(Api::all(client.clone()), all(), inputs.clone(), guarded(Input::Rule)));
+    watches.spawn(forward_if_served(Api::all(client.clone()), all(), inputs.clone(), guarded(Input::Rollout)));
     watches.spawn(read_revisions(Api::all(client.clone()), inputs.clone()));
     watches
 }
@@ -96,6 +97,29 @@ where
                 tracing::warn!("cannot watch {}: {error}{hint}", K::plural(&()));
                 drop(inputs.send(Input::WatchFailed).await);
             }
+        }
+    }
+}
+
+/// For a kind that only a newer chart brings, with the right to watch it. Its absence is no outage, and is told once.
+async fn forward_if_served<K>(
+    api: Api<K>,
+    config: Config,
+    inputs: Sender<Input>,
+    wrap: impl Fn(Event<K>) -> Option<Input>,
+) where
+    K: Resource<DynamicType = ()> + Clone + DeserializeOwned + Debug + Send + 'static,
+{
+    let (mut events, mut is_failing) = (pin!(watch(api, config.timeout(60))), false);
+    while let Some(event) = events.next().await {
+        match event {
+            Ok(event) => {
+                is_failing &= !matches!(event, Event::InitDone);
+                let Some(input) = wrap(event) else { continue };
+                drop(inputs.send(input).await);
+            }
+            Err(_) if std::mem::replace(&mut is_failing, true) => {}
+            Err(error) => tracing::warn!("cannot watch {}, so they stand still: {error}", K::plural(&())),
         }
     }
 }

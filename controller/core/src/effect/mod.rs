@@ -13,7 +13,7 @@ pub use node_patch::{NodeEdit, NodePatch};
 pub use pod_marks::{Mark, PodMarks};
 use serde_json::{Value, json};
 use sickbay_api::{
-    HealthPolicy, NodeHealth, Quarantine, ReadinessRule, ValidationRequest,
+    HealthPolicy, NodeHealth, NodeRollout, Quarantine, ReadinessRule, ValidationRequest,
     node_health::NodeHealthSpec,
     policy::{ObjectName, Redfish},
     workload::Gang,
@@ -87,6 +87,7 @@ pub enum Effect {
     Request(Write<ValidationRequest>),
     Policy(Write<HealthPolicy>),
     Rule(Write<ReadinessRule>),
+    Rollout(Write<NodeRollout>),
     Call(Call),
     /// Write the session's status and, only if that is known to have landed, make the call: at most once.
     Dispatch(Arc<Quarantine>, Call),

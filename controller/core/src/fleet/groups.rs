@@ -3,7 +3,7 @@
 use k8s_openapi::api::core::v1::ConfigMap;
 use kube::{Resource, ResourceExt};
 use sickbay_api::{
-    HealthPolicy, NodeHealth, Quarantine, ReadinessRule, ValidationRequest,
+    HealthPolicy, NodeHealth, NodeRollout, Quarantine, ReadinessRule, ValidationRequest,
     keys::{QUARANTINE_TAINT, REQUEST_LABEL, SESSION_ANNOTATION, SILENCE_ANNOTATION},
     quarantine::Phase,
     validation_request::{NodeValidation, Verdict},
@@ -29,6 +29,8 @@ pub const TESTING: &str = "testing";
 pub const PREEMPTIBLE: &str = "preemptible";
 /// Requests with a node that waits for partners.
 pub const SEEKING_PARTNERS: &str = "seeking-partners";
+/// Open sessions that a rollout has made.
+pub const OF_ROLLOUTS: &str = "of-rollouts";
 pub const CONTROL_PLANE: &str = "control-plane";
 
 /// Queued sessions that a person opened on a node with no fault.
@@ -149,6 +151,7 @@ impl Cached for Quarantine {
             self.is_open().then(|| OPEN.into()),
             (self.is_open() && is_adopted(self)).then(|| ADOPTED.into()),
             self.is_open().then(|| open_under_policy(self.policy())),
+            (self.is_open() && self.spec.rollout.is_some()).then(|| OF_ROLLOUTS.into()),
             is_queued.then(|| QUEUED.into()),
             (is_queued && !is_for_fault(self)).then(|| PLANNED.into()),
             queue.map(|queue| faults_in(queue, self.policy())),
@@ -209,6 +212,12 @@ impl Cached for NodeHealth {
 impl Cached for HealthPolicy {}
 
 impl Cached for ReadinessRule {}
+
+impl Cached for NodeRollout {
+    fn groups(&self) -> Vec<String> {
+        (!self.is_finished()).then(|| OPEN.into()).into_iter().collect()
+    }
+}
 
 impl Cached for NodeView {
     fn groups(&self) -> Vec<String> {

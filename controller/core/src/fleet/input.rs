@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use k8s_openapi::api::core::v1::ConfigMap;
 use kube::{Resource, ResourceExt, runtime::watcher::Event};
 use sickbay_api::{
-    HealthPolicy, NodeHealth, Period, Quarantine, ReadinessRule, ValidationRequest,
+    HealthPolicy, NodeHealth, NodeRollout, Period, Quarantine, ReadinessRule, ValidationRequest,
     keys::REQUEST_LABEL,
     node_health::NodeHealthStatus,
     policy::{Incident, Test},
@@ -36,6 +36,7 @@ pub enum Input {
     Health(Update<NodeHealth>),
     Policy(Update<HealthPolicy>),
     Rule(Update<ReadinessRule>),
+    Rollout(Update<NodeRollout>),
     Session(Update<Quarantine>),
     Request(Update<ValidationRequest>),
     Job(Update<JobView>),
@@ -59,6 +60,7 @@ impl Input {
             Self::Health(update) => update.ends_a_list(),
             Self::Policy(update) => update.ends_a_list(),
             Self::Rule(update) => update.ends_a_list(),
+            Self::Rollout(update) => update.ends_a_list(),
             Self::Session(update) => update.ends_a_list(),
             Self::Request(update) => update.ends_a_list(),
             _ => false,
@@ -102,6 +104,15 @@ impl Fleet {
                 out.rules = true;
             }
             Input::Rule(update) => self.rules.apply(update).iter().for_each(|it| self.rule_changed(it, out)),
+            Input::Rollout(update) => {
+                let ends_a_list = update.ends_a_list();
+                let changes = self.rollouts.apply(update);
+                out.subjects.extend(changes.iter().flat_map(Change::both).map(|it| Subject::Rollout(it.name_any())));
+                if ends_a_list || changes.iter().any(|it| it.alters(turns_granted)) {
+                    let sessions = self.sessions.group(groups::OF_ROLLOUTS);
+                    out.subjects.extend(sessions.map(|session| Subject::Node(session.spec.node_name.clone())));
+                }
+            }
             Input::Node(update) => self.nodes.apply(update).iter().for_each(|it| self.node_changed(it, now, out)),
             Input::Health(update) => self.healths.apply(update).iter().for_each(|it| self.health_changed(it, now, out)),
             Input::Policy(update) => self.policies.apply(update).iter().for_each(|it| self.policy_changed(it, out)),
@@ -215,6 +226,7 @@ impl Fleet {
         }
         if affected.policies {
             subjects.extend(self.policies.all().map(|policy| Subject::Policy(policy.name_any())));
+            subjects.extend(self.rollouts.group(groups::OPEN).map(|rollout| Subject::Rollout(rollout.name_any())));
         }
         if affected.rules {
             subjects.extend(self.rules.all().map(|rule| Subject::Rule(rule.name_any())));
@@ -423,6 +435,13 @@ impl Fleet {
 fn how_far_isolated(session: &Quarantine) -> [bool; 2] {
     let isolation = session.status.as_ref().and_then(|status| status.isolation.as_ref());
     [isolation.is_some_and(|it| it.applied), session.scope().is_some_and(|it| it.applied)]
+}
+
+/// All that a session reads of its rollout.
+fn turns_granted(rollout: &NodeRollout) -> impl PartialEq {
+    let turns = rollout.status.iter().flat_map(|status| &status.active);
+    let sessions: Vec<_> = turns.map(|turn| turn.session.clone()).collect();
+    (rollout.phase(), rollout.spec.abort, rollout.metadata.deletion_timestamp.is_some(), sessions)
 }
 
 /// All that a rule reads of a node.

@@ -39,7 +39,7 @@ use old_reports::OldReports;
 pub use pause::Pause;
 use policy_index::PolicyIndex;
 use sickbay_api::{
-    HealthPolicy, NodeHealth, Period, Quarantine, ReadinessRule, ValidationRequest,
+    HealthPolicy, NodeHealth, NodeRollout, Period, Quarantine, ReadinessRule, ValidationRequest,
     keys::{PAUSE_CONFIG_MAP, STORM_ENDED_ANNOTATION, SUSPECTS_CLEARED_ANNOTATION},
     policy::{Incident, Suspect, SuspectKind},
     text::some_of,
@@ -69,6 +69,7 @@ pub enum Subject {
     /// Which of a policy's idle nodes to test next.
     IdleTests(String),
     Rule(String),
+    Rollout(String),
 }
 
 #[derive(Clone, Debug, Default)]
@@ -89,6 +90,8 @@ pub struct Fleet {
     pub healths: Store<NodeHealth>,
     pub policies: Store<HealthPolicy>,
     pub rules: Store<ReadinessRule>,
+    /// Its CRD may be missing, so only rollouts and their sessions wait for its first list.
+    pub rollouts: Store<NodeRollout>,
     pub sessions: Store<Quarantine>,
     pub requests: Store<ValidationRequest>,
     pub jobs: Store<JobView>,

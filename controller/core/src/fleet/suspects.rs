@@ -6,8 +6,8 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 use sickbay_api::{
     Period, Quarantine, ValidationRequest,
-    policy::{Suspect, SuspectKind},
-    quarantine::AttemptResult,
+    policy::{RepairAction, Suspect, SuspectKind},
+    quarantine::{Attempt, AttemptResult, QuarantineStatus},
     validation_request::Verdict,
 };
 
@@ -34,7 +34,9 @@ pub struct Trial<'a> {
 pub fn of_session(session: &Quarantine) -> Vec<Trial<'_>> {
     let Some(status) = &session.status else { return Vec::new() };
     let node = session.spec.node_name.as_str();
-    let steps = status.repairs.iter().filter_map(|attempt| {
+    // A rollout has a budget of its own for its job, which must not put the ladder's Job steps under suspicion.
+    let is_of_ladder = |attempt: &&Attempt| attempt.action != RepairAction::Job || session.spec.job.is_none();
+    let steps = status.repairs.iter().filter(is_of_ladder).filter_map(|attempt| {
         let has_failed = match attempt.result.or(attempt.is_overdue().then_some(AttemptResult::TimedOut))? {
             AttemptResult::Succeeded => false,
             AttemptResult::Failed | AttemptResult::TimedOut | AttemptResult::NotStarted => true,
@@ -56,7 +58,24 @@ pub fn of_session(session: &Quarantine) -> Vec<Trial<'_>> {
         has_failed: true,
         had_fault: groups::is_for_fault(session),
     });
-    steps.chain(tests).collect()
+    steps.chain(tests).chain(of_planned_reboot(session, status)).collect()
+}
+
+/// A bad kernel can fail a node in many ways that are neither a test's nor a step's: no GPUs, a new fault, no kubelet.
+/// That a person has since got the node back is no success.
+fn of_planned_reboot<'a>(session: &'a Quarantine, status: &QuarantineStatus) -> Option<Trial<'a>> {
+    let succeeded_at =
+        status.closed_at.filter(|_| Reason::in_status(status) == Reason::Validated && !status.repairs.is_empty());
+    let at = status.failed_at.or(succeeded_at).filter(|_| session.spec.reboot && session.spec.rollout.is_none())?;
+    Some(Trial {
+        kind: SuspectKind::PlannedReboot,
+        name: RepairAction::Reboot.as_str(),
+        digest: None,
+        node: &session.spec.node_name,
+        at,
+        has_failed: status.failed_at.is_some(),
+        had_fault: true,
+    })
 }
 
 pub fn of_request(request: &ValidationRequest) -> Vec<Trial<'_>> {

@@ -74,6 +74,7 @@ fn trim_closed_session(session: &mut Quarantine) {
         isolation,
         reason,
         relapsed,
+        failed_at,
         devices,
         ..
     } = std::mem::take(status);
@@ -94,6 +95,7 @@ fn trim_closed_session(session: &mut Quarantine) {
         isolation,
         reason,
         relapsed,
+        failed_at,
         devices,
         ..QuarantineStatus::default()
     };

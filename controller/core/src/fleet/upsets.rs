@@ -4,7 +4,10 @@
 
 use sickbay_api::quarantine::Phase;
 
-use super::{Fleet, groups::OPEN};
+use super::{
+    Fleet,
+    groups::{OPEN, PREEMPTIBLE},
+};
 
 /// Follows etcd's revision, which only a rollback lowers.
 #[derive(Debug, Default)]
@@ -40,6 +43,8 @@ impl Fleet {
         let is_timed =
             |phase| matches!(phase, Phase::Draining | Phase::Repairing | Phase::Validating | Phase::Releasing);
         let mut sessions = self.sessions.group(OPEN).chain(self.late_writes.unseen_sessions());
-        self.requests.count(OPEN) > 0 || sessions.any(|session| is_timed(session.phase()))
+        // Idle tests may never all be over, and one that a step times out is only run again.
+        self.requests.count(OPEN) > self.requests.count(PREEMPTIBLE)
+            || sessions.any(|session| is_timed(session.phase()))
     }
 }

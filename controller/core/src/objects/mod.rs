@@ -99,6 +99,7 @@ struct WireMetadata {
     name: Option<String>,
     uid: Option<String>,
     resource_version: Option<String>,
+    creation_timestamp: Option<Time>,
     deletion_timestamp: Option<Time>,
     labels: Labels,
     annotations: BTreeMap<String, String>,
@@ -106,15 +107,23 @@ struct WireMetadata {
 
 impl From<WireNode> for NodeView {
     fn from(WireNode { metadata, spec, mut status }: WireNode) -> Self {
-        let WireMetadata { name, uid, resource_version, deletion_timestamp, labels, annotations } = metadata;
+        let WireMetadata { name, uid, resource_version, creation_timestamp, deletion_timestamp, labels, annotations } =
+            metadata;
         let is_ours_to_write = |(key, _): &(String, String)| {
             ["sickbay.dev/", "cluster-autoscaler.", "karpenter.sh/"].iter().any(|prefix| key.starts_with(prefix))
                 || key == UPGRADE_KEEPS_CORDON_ANNOTATION
                 || key == GKE_FAULT_ANNOTATION
         };
         let annotations = Some(annotations.into_iter().filter(is_ours_to_write).collect());
-        let metadata =
-            ObjectMeta { name, uid, resource_version, deletion_timestamp, annotations, ..Default::default() };
+        let metadata = ObjectMeta {
+            name,
+            uid,
+            resource_version,
+            creation_timestamp,
+            deletion_timestamp,
+            annotations,
+            ..Default::default()
+        };
         status.capacity.retain(|resource| resource.contains('/'));
         status.allocatable.retain(|resource| resource.contains('/'));
         status.conditions.shrink_to_fit();

@@ -39,6 +39,12 @@ pub fn problems(spec: &HealthPolicySpec) -> Problems {
     }
     check.drain("spec.drain", &spec.drain);
     check.steps("spec.repair.steps", &spec.repair.steps);
+    check.names("spec.repair.rolloutJobs", spec.repair.rollout_jobs.iter().map(|job| &job.name));
+    for (index, job) in spec.repair.rollout_jobs.iter().enumerate() {
+        let path = format!("spec.repair.rolloutJobs[{index}]");
+        check.that(!job.timeout.is_zero(), &format!("{path}.timeout"), "must not be zero");
+        job.step().job.iter().for_each(|job| check.job(&path, job));
+    }
     check.validation(&spec.validation);
     check.problems
 }

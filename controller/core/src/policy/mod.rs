@@ -17,7 +17,7 @@ pub(crate) use presets::lacking_time;
 pub use presets::measurements;
 use sickbay_api::{
     Amount, Fault,
-    policy::{Drain, HealthPolicySpec, IsolationMode, Limits, RuleSet, Step, Test},
+    policy::{Drain, HealthPolicySpec, IsolationMode, Limits, RolloutJob, RuleSet, Step, Test},
 };
 use window::Window;
 
@@ -161,6 +161,15 @@ impl Policy {
 
     pub fn calls_for(&self, rule_set: &str, test: &Test) -> bool {
         self.rule_set(rule_set).and_then(|rules| rules.tests.as_ref()).is_none_or(|names| names.contains(&test.name))
+    }
+
+    /// The step that runs the job of this name, or why there is none.
+    pub fn rollout_job(&self, name: &str) -> Result<Step, String> {
+        let job = self.spec.repair.rollout_jobs.iter().find(|job| job.name == name);
+        job.map(RolloutJob::step).ok_or_else(|| match self.name.as_str() {
+            "" => format!("no HealthPolicy selects the node, so it has no job named {name:?}"),
+            policy => format!("HealthPolicy {policy} has no job named {name:?} in repair.rolloutJobs"),
+        })
     }
 
     /// Empty unless the policy has idle tests.

@@ -98,8 +98,11 @@ pub fn advise_on_storm(cause: &str) -> Vec<Advice> {
 }
 
 pub fn advise_on_suspect(policy: &str, kind: SuspectKind) -> Vec<Advice> {
-    let look =
-        if kind == SuspectKind::Test { FIX_TEST } else { (EDIT_POLICY, "see whether the step is set up wrongly") };
+    let look = match kind {
+        SuspectKind::Test => FIX_TEST,
+        SuspectKind::PlannedReboot => ("sickbay status", "see how the rebooted nodes have failed"),
+        SuspectKind::Step | SuspectKind::Unknown => (EDIT_POLICY, "see whether the step is set up wrongly"),
+    };
     fill(&[look, CLEAR_SUSPECTS], &[("{policy}", policy)])
 }
 
@@ -180,6 +183,8 @@ fn patterns(reason: &Reason, is_held: bool, is_drained: bool) -> &'static [Patte
     match reason {
         Maintenance => &[("sickbay release {node} --wait", "when the work is done: test it, then release it")],
         AwaitingApproval(_) => &[("sickbay approve {node} --wait", "let the step go ahead")],
+        RolloutStopped => when_held(&[("sickbay rollout status", "see why it has stopped"), NOW]),
+        UnknownJob => &[(EDIT_POLICY, "add the job to repair.rolloutJobs"), NOW],
         Paused => &[("sickbay resume", "end the pause")],
         Silenced | SilenceUnreadable => &[("sickbay silence {node} --end", "end the silence early")],
         Observing => &[

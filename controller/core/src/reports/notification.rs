@@ -199,7 +199,7 @@ impl Notification {
         let is_new = |it: &&Suspect| !before.suspects.iter().any(|old| (old.kind, &old.name) == (it.kind, &it.name));
         let suspects = after.suspects.iter().filter(is_new).map(|suspect| {
             let reason =
-                if suspect.kind == SuspectKind::Step { Reason::StepSuspect(None) } else { Reason::TestSuspect(None) };
+                if suspect.kind == SuspectKind::Test { Reason::TestSuspect(None) } else { Reason::StepSuspect(None) };
             let message = format!("{suspect} ({}), so escalation has stopped", some_of(&suspect.nodes, 5));
             about(Kind::Suspect, &suspect.name, &reason.word(), message, advise_on_suspect(&policy, suspect.kind))
         });

@@ -50,6 +50,8 @@ pub struct Case {
     pub prior_order: Option<String>,
     /// Whether the session has been held for `repair.relapses`.
     pub has_relapsed: bool,
+    /// For a planned reboot: when it first failed.
+    pub failed_at: Option<Timestamp>,
     pub workloads: Workloads,
 }
 

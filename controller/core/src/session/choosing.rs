@@ -55,14 +55,19 @@ pub fn step(turn: &mut Turn, choosing: Choosing) -> Flow<Next> {
 }
 
 /// A planned reboot that is only waiting has done nothing to its node yet, so it can give its place to a faulty node.
+/// One whose rollout has stopped returns its node even after the drain.
 fn must_step_aside<'a>(turn: &Turn<'_, 'a>, policy: &'a Policy, choosing: Choosing) -> bool {
     let progress = &turn.isolated.progress;
     let has_begun = progress.is_drained || choosing.interrupted_drain.is_some() || !turn.case.attempts.is_empty();
     let is_only_waiting = choosing.wait != Wait::None && !has_begun && !progress.is_adopted;
-    turn.facts.kind.reboots_on_request()
-        && is_only_waiting
-        && progress.goal == Goal::Own
-        && gates::is_in_the_way(&turn.applicant(policy))
+    let applicant = turn.applicant(policy);
+    let is_called_off =
+        gates::called_off(&applicant, Some(progress)).is_some() && turn.facts.assessment.triggers().is_empty();
+    is_called_off
+        || (turn.facts.kind.reboots_on_request()
+            && is_only_waiting
+            && progress.goal == Goal::Own
+            && gates::is_in_the_way(&applicant))
 }
 
 /// A held session goes on only at a person's word. But they must hear of each new fault that needs them.

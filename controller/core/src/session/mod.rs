@@ -37,6 +37,7 @@ use std::{cmp::Reverse, ops::ControlFlow::Continue, sync::Arc};
 
 pub use coverage::{causes_of, faults_needing_person};
 use facts::Facts;
+pub use gates::share_for_rollouts;
 use jiff::Timestamp;
 pub use kind::drill::drill_step;
 use kube::ResourceExt;
@@ -163,6 +164,7 @@ pub fn act_on(target: Target) -> Flow {
     }
     let flow = step::step(&mut session, &facts);
     coverage::record_shown(&mut session, &facts);
+    kind::maintenance::record_failure(&mut session, &facts);
     if let Continue(Some(call)) = flow {
         return act(Effect::Dispatch(session.to_object(world, object), call));
     }

@@ -86,6 +86,20 @@ fn policy_to_isolate_by<'a>(facts: &Facts<'a>, case: &Case, wait: Wait, why: &Wh
     {
         return Break(Next::Close(Outcome::Released, why));
     }
+    let spec = &facts.target.session.spec;
+    if spec.rollout.is_some() && !facts.assessment.triggers().is_empty() {
+        // The fault gets a session of its own, with the whole ladder and without the rollout's job.
+        let why = Reason::Cancelled.because("the node has a fault, which goes first");
+        return Break(Next::Close(Outcome::Released, why));
+    }
+    if let Some(why) = gates::called_off(&Applicant { target: facts.target, policy, case, is_automatic }, None) {
+        return Break(Next::Close(Outcome::Released, why));
+    }
+    if let Some(Err(lack)) =
+        spec.job.as_ref().filter(|_| spec.reboot && !case.has_real_fault()).map(|name| policy.rollout_job(name))
+    {
+        return Break(Next::Pending(Wait::Parked, Reason::UnknownJob.because(lack)));
+    }
     if is_automatic && policy.spec.mode == Mode::Observe {
         return Break(observe(facts, policy, case));
     }
@@ -96,6 +110,7 @@ fn policy_to_isolate_by<'a>(facts: &Facts<'a>, case: &Case, wait: Wait, why: &Wh
     }
     if facts.kind == (Kind::Maintenance { reboots: true })
         && !case.has_real_fault()
+        && spec.rollout.is_none()
         && let Some(why) = suspicion::against_planned_reboot(world.fleet, &policy.name)
     {
         return Break(Next::Pending(Wait::Parked, why));

@@ -190,9 +190,8 @@ impl Grounds {
             }
             Self::TriggerGone => Reason::TriggerGone.because("the fault has cleared; the node was never isolated"),
             Self::Request => Reason::ReleaseRequested.because("a person released the node"),
-            Self::SteppingAside => {
-                Reason::SteppingAside.because("its maintenance waits, so that a faulty node can go first")
-            }
+            Self::SteppingAside => Reason::SteppingAside
+                .because("its reboot has not begun, and must wait for a faulty node or a stopped rollout"),
         }
     }
 }

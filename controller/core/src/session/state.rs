@@ -58,6 +58,7 @@ impl Session {
             rebooted_itself_at: status.rebooted_itself_at,
             prior_order: status.prior_order,
             has_relapsed: status.relapsed,
+            failed_at: status.failed_at,
             workloads: status.workloads.unwrap_or_default(),
         };
         if stage.remains().repairing.is_some() {
@@ -120,6 +121,7 @@ impl Session {
             rebooted_itself_at: case.rebooted_itself_at,
             prior_order: case.prior_order,
             relapsed: case.has_relapsed,
+            failed_at: case.failed_at,
             workloads: Some(case.workloads).filter(|it| *it != Workloads::default()),
             session_uid: object.uid().unwrap_or_default(),
             ..QuarantineStatus::default()

@@ -18,6 +18,7 @@ const WAYS_OUT: &str = "Fix it, or let this node go on with spec.approve";
 fn waiting_for(Suspect { kind, name, .. }: &Suspect, policy: &str, next: Option<RepairAction>) -> Why {
     let (reason, what) = match kind {
         SuspectKind::Step => (Reason::StepSuspect(next), "repair step"),
+        SuspectKind::PlannedReboot => (Reason::StepSuspect(next), "a planned"),
         _ => (Reason::TestSuspect(next), "test"),
     };
     reason.because(format!("{what} {name} fails on node after node, so this one waits; see HealthPolicy {policy}"))
@@ -33,7 +34,8 @@ pub fn against_planned_reboot(fleet: &Fleet, policy: &str) -> Option<Why> {
 pub fn restrain(planner: Planner, kind: Kind, plan: Plan) -> Plan {
     let (progress, suspects) = (planner.progress, planner.target.world.fleet.suspects(&planner.policy.name));
     let next = plan.step().map(|step| step.action);
-    if next.is_some() && next == progress.approved {
+    // A rollout stops by its own budget, and a person who resumes it means its canary to go ahead.
+    if planner.target.session.spec.rollout.is_some() || (next.is_some() && next == progress.approved) {
         return plan;
     }
     let find = |kind, name: &str| suspects.iter().find(|suspect| suspect.kind == kind && suspect.name == name);
@@ -47,8 +49,8 @@ pub fn restrain(planner: Planner, kind: Kind, plan: Plan) -> Plan {
     }
     let Some(action) = next else { return plan };
     // A healthy node that is rebooted now could not be shown healthy again. A drill is how a person tries the test.
-    let any_test = suspects.iter().find(|suspect| suspect.kind == SuspectKind::Test);
-    if let Some(suspect) = any_test.filter(|_| kind == Kind::Maintenance { reboots: true }) {
+    let doubt = suspects.iter().find(|it| matches!(it.kind, SuspectKind::Test | SuspectKind::PlannedReboot));
+    if let Some(suspect) = doubt.filter(|_| kind == Kind::Maintenance { reboots: true }) {
         return park(suspect);
     }
     let failed = planner.case.attempts.last().filter(|_| matches!(progress.last, Last::RepairFailed { .. }));

@@ -153,6 +153,7 @@ impl Bench {
             list(&old.healths, Input::Health),
             list(&old.sessions, Input::Session),
             list(&old.requests, Input::Request),
+            list(&old.rollouts, Input::Rollout),
             list(&old.daemon_sets, Input::DaemonSet),
             list(&old.config_maps, Input::ConfigMap),
         ];
@@ -384,6 +385,7 @@ impl Bench {
             let requests = self.fleet.requests.all().map(|request| Subject::Request(request.name_any()));
             let subjects: Vec<_> = nodes
                 .chain(requests)
+                .chain(self.fleet.rollouts.all().map(|it| Subject::Rollout(it.name_any())))
                 .chain(self.fleet.policies.all().map(|it| Subject::Policy(it.name_any())))
                 .chain(self.fleet.policies.all().map(|it| Subject::IdleTests(it.name_any())))
                 .collect();
@@ -412,6 +414,7 @@ impl Bench {
             Effect::Health(write) => self.write(Input::Health, write),
             Effect::Session(write) => self.write(Input::Session, write),
             Effect::Request(write) => self.write(Input::Request, write),
+            Effect::Rollout(write) => self.write(Input::Rollout, write),
             Effect::Policy(write) => self.write(Input::Policy, write),
             Effect::Call(call) => self.call(&call),
             Effect::Dispatch(session, call) => {

@@ -42,6 +42,7 @@ mod replacements;
 mod replay;
 mod restores;
 mod rivals;
+mod rollouts;
 mod speed;
 mod stages;
 mod stored_statuses;

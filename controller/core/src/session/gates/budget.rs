@@ -9,7 +9,7 @@ use sickbay_api::{
     quarantine::{AttemptResult, Gpu},
 };
 
-use super::{Applicant, queue};
+use super::{Applicant, queue, share_for_rollouts};
 use crate::{
     dra::Slices,
     fleet::groups::{self, Queue},
@@ -125,9 +125,15 @@ impl<'a> Limit<'a> {
             true => fleet.count_perhaps_in(&self.group, &own) + passing.len(),
             false => others().filter(|other| counts(other)).count(),
         };
-        if sessions + self.unlisted.len() + self.ahead.len() >= self.overall.of(fleet.policy_size(policy).max(1)) {
+        let leaves_room = applicant.target.session.spec.rollout.is_some() && !applicant.case.has_real_fault();
+        let usable = |amount: Amount, nodes: usize| {
+            let limit = amount.of(nodes.max(1));
+            if leaves_room { share_for_rollouts(limit) } else { limit }
+        };
+        let is_reached = if leaves_room { "is reached, apart from what is kept for faults" } else { "is reached" };
+        if sessions + self.unlisted.len() + self.ahead.len() >= usable(self.overall, fleet.policy_size(policy)) {
             return Some(Full {
-                words: format!("({}) is reached", self.overall),
+                words: format!("({}) {is_reached}", self.overall),
                 has_faults_waiting: !self.ahead.is_empty(),
             });
         }
@@ -138,7 +144,7 @@ impl<'a> Limit<'a> {
             let holders = others().filter(|other| counts(other)).map(|other| other.spec.node_name.as_str());
             let waiting = self.ahead.iter().copied().filter(is_here).count();
             let used = holders.chain(self.unlisted.iter().copied()).filter(is_here).count() + waiting;
-            (used >= amount.of(fleet.place_size(policy, &limit.label, place).max(1))).then(|| Full {
+            (used >= usable(amount, fleet.place_size(policy, &limit.label, place))).then(|| Full {
                 words: format!("({amount}) is reached for {}={}", limit.label, place.unwrap_or_default()),
                 has_faults_waiting: waiting > 0,
             })

@@ -4,10 +4,12 @@ mod applicant;
 mod budget;
 mod gang;
 mod queue;
+mod rollout;
 
 pub use applicant::Applicant;
 pub use budget::is_in_the_way;
 use jiff::Timestamp;
+pub use rollout::{called_off, share_for_rollouts};
 use sickbay_api::{
     Period,
     keys::{EXCLUDE_LABEL, PAUSE_CONFIG_MAP, SILENCE_ANNOTATION},
@@ -30,6 +32,7 @@ const AT_ONCE: Period = Period::seconds(0);
 /// `lone` is the GPU, if only that is to be taken out.
 pub fn before_isolation(applicant: &Applicant, lone: Option<&Gpu>) -> Option<Blocker> {
     hands_off(applicant)
+        .or_else(|| rollout::blocker(applicant, None))
         .or_else(|| silence(applicant))
         .or_else(|| pause(applicant, |pause| !pause.allows_isolation))
         .or_else(|| old_report(applicant).filter(|_| !applicant.is_automatic))
@@ -39,6 +42,7 @@ pub fn before_isolation(applicant: &Applicant, lone: Option<&Gpu>) -> Option<Blo
 /// `step` is absent when the node is only to be drained.
 pub fn before_disruption(applicant: &Applicant, isolated: &Isolated, step: Option<&Step>) -> Option<Blocker> {
     hands_off(applicant)
+        .or_else(|| rollout::blocker(applicant, Some(&isolated.progress)))
         .or_else(|| outranked(applicant))
         .or_else(|| pause(applicant, |_| true))
         .or_else(|| silence(applicant))

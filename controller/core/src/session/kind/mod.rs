@@ -2,7 +2,7 @@
 
 pub mod drill;
 pub mod fault;
-mod maintenance;
+pub mod maintenance;
 
 use sickbay_api::{
     Taint,

@@ -1,0 +1,80 @@
+//! How one node's turn in a rollout ends.
+
+use kube::ResourceExt;
+use sickbay_api::{
+    NodeRollout,
+    quarantine::Outcome,
+    rollout::{Place, Turn},
+    silence::Silence,
+};
+
+use crate::{
+    fleet::{World, failures},
+    names,
+    reason::{Reason, Why},
+    session::has_marks_without_session,
+};
+
+pub enum Ending {
+    Succeeded,
+    Failed(String),
+    Skipped(String),
+}
+
+/// `earlier` is the name of the node's last session in this rollout, or empty.
+pub fn new(rollout: &NodeRollout, place: Place, earlier: &str) -> Turn {
+    let session = names::join(&place.node, &format!("rollout-{}", names::digest(&(rollout.uid(), earlier))));
+    Turn { place, session, opened: false }
+}
+
+/// `None` while the turn goes on.
+pub fn follow(world: &World, rollout: &NodeRollout, turn: &mut Turn) -> Option<Ending> {
+    let Some(session) = world.fleet.sessions.get(&turn.session) else {
+        let is_deleted = turn.opened.then(|| format!("its Quarantine {} was deleted", turn.session));
+        return is_deleted.or_else(|| cause_to_skip(world, turn)).map(Ending::Skipped);
+    };
+    turn.opened = true;
+    let (status, why) = (session.status.as_ref()?, Why::of(session));
+    let was_touched = !status.repairs.is_empty();
+    Some(match status.outcome {
+        None if status.failed_at.is_some() => Ending::Failed(why.message),
+        // It is still in service, and would hold up the rollout until a person had seen to its agent.
+        None if why.reason == Reason::RepairUnavailable && !session.is_isolating() => Ending::Skipped(why.message),
+        None => return None,
+        Some(_) if status.failed_at.is_some() => Ending::Failed("it failed, and its session has since ended".into()),
+        Some(Outcome::Recovered) if was_touched => Ending::Succeeded,
+        Some(Outcome::NodeDeleted) if was_touched => Ending::Failed("its Node was deleted before it had passed".into()),
+        // The halt has returned the node untouched, so it goes first after a resume.
+        Some(_) if why.reason == Reason::RolloutStopped => {
+            *turn = new(rollout, turn.place.clone(), &turn.session);
+            return None;
+        }
+        Some(_) => Ending::Skipped(match why.reason {
+            Reason::Cancelled => "a fault or a person cancelled its session".into(),
+            Reason::NodeDeleted | Reason::NodeNotFound => "its Node was deleted".into(),
+            Reason::Restored => "its session had got further than its status says".into(),
+            _ => "a person ended its session".into(),
+        }),
+    })
+}
+
+/// Why the node should not be given its session. One that is in trouble already would only be counted as a failure.
+pub fn cause_to_skip(world: &World, turn: &Turn) -> Option<String> {
+    let (fleet, name) = (world.fleet, turn.place.node.as_str());
+    let Some(node) = fleet.nodes.get(name) else { return Some("its Node was deleted".into()) };
+    let report = fleet.health_of(node).and_then(|health| health.status.as_ref());
+    let order = report.and_then(|report| report.order.as_ref());
+    if let Some(other) = fleet.sessions_on(name).find(|session| session.is_open()) {
+        return Some(format!("it has the open Quarantine {} ({})", other.name_any(), other.cause()));
+    }
+    let causes = [
+        // After a rollback of etcd only the agent remembers.
+        (order.is_some_and(|order| order.id.starts_with(&turn.session)), "it has had this reboot already"),
+        (has_marks_without_session(fleet, name), "it is isolated, with no session"),
+        (node.is_opted_out() || Silence::in_force(&node.metadata, world.now).is_some(), "it is excluded or silenced"),
+        (!node.is_ready(), "it is not Ready"),
+        (report.is_none() || world.now >= fleet.silent_at(name), "its agent is silent"),
+        (!failures::standing(fleet, node).is_empty(), "it has failed a validation, and not passed since"),
+    ];
+    causes.into_iter().find(|(holds, _)| *holds).map(|(_, words)| words.into())
+}
