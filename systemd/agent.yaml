@@ -15,7 +15,14 @@
 #  cloud: aws
 #  address: http://metadata.example
 
-# With --standalone: drain this node in Slurm when it turns unhealthy, and resume it when it is clean again.
+# With --standalone: drain this node in Slurm when it turns faulty, and resume it once it has passed these tests.
+#slurm:
+#  tests:
+#    - name: diagnostics
+#      command: [dcgmi, diag, --run, "2"]
+#  maxOut: 10%
+
+# Or, in place of that: only drain it, and resume it untested when it is clean again.
 #hooks:
 #  unhealthy: [/usr/lib/sickbay/slurm-drain]
 #  healthy: [/usr/lib/sickbay/slurm-resume]

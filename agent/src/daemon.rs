@@ -12,7 +12,7 @@ use futures::{
     stream::{self, BoxStream, LocalBoxStream},
 };
 use kube::{Api, api::PostParams, runtime::watcher};
-use sickbay_api::{NodeHealth, node_health::HEARTBEAT};
+use sickbay_api::{NodeHealth, node_health::HEARTBEAT, text::printable};
 use sickbay_detect::{Identity, Setup, SourceStopped, Sources, Update};
 use sickbay_runtime::{REQUEST_TIMEOUT, endpoints::Readiness, watch::watch_one};
 
@@ -21,6 +21,7 @@ use crate::{
     hooks::{self, Call},
     kubelet,
     metrics::Metrics,
+    slurm,
     state::State,
     step::{Agent, Effect, Event, Log, Mode, Now, WriteError},
     store::Store,
@@ -50,6 +51,9 @@ struct Tasks<'a> {
     order: Events<'a>,
     repair_checks: Events<'a>,
     hook: Task<'a>,
+    slurm: Task<'a>,
+    slurm_reboot: Task<'a>,
+    slurm_tests: Task<'a>,
 }
 
 type Task<'a> = Fuse<LocalBoxFuture<'a, Event>>;
@@ -63,7 +67,11 @@ impl Daemon {
         let mut stop = pin!(stop.fuse());
         let machine = Identity::of(&self.setup.host, Some(&self.node_name));
         let mut state = self.store.load_for(machine, &self.setup.host.boot_id()?);
-        let mode = if self.api.is_some() { Mode::Cluster(self.actions.allowed()) } else { Mode::Standalone };
+        let mode = match (&self.api, &self.setup.config.slurm) {
+            (Some(_), _) => Mode::Cluster(self.actions.allowed()),
+            (None, Some(_)) => Mode::Slurm(self.actions.rebooter()),
+            (None, None) => Mode::Standalone,
+        };
         supervisor::announce();
         // A real reboot ends the process. A simulated host may change its boot ID under a running agent.
         while !stop.is_terminated() {
@@ -95,6 +103,9 @@ impl Daemon {
                 None => events(stream::empty()),
             },
             hook: Fuse::terminated(),
+            slurm: Fuse::terminated(),
+            slurm_reboot: Fuse::terminated(),
+            slurm_tests: Fuse::terminated(),
         };
         self.step(agent, Event::SourcesStarted(tasks.sources.names()), &mut tasks);
         let mut event = tasks.repair_checks.next().await.unwrap_or(Event::Timer);
@@ -130,6 +141,9 @@ impl Daemon {
                 Some(event) = tasks.order.next() => return Ok(event),
                 Some(event) = tasks.repair_checks.next() => return Ok(event),
                 event = &mut tasks.hook => return Ok(event),
+                event = &mut tasks.slurm => return Ok(event),
+                event = &mut tasks.slurm_reboot => return Ok(event),
+                event = &mut tasks.slurm_tests => return Ok(event),
                 () = tokio::time::sleep_until(wake.into()) => return Ok(Event::Timer),
             }
         }
@@ -151,8 +165,33 @@ impl Daemon {
                         tasks.order = events(self.actions.run(order, &self.setup).map(Event::OrderRan));
                     }
                     Effect::RunHook(call) => tasks.hook = task(self.run_hook(call)),
+                    Effect::Slurm(effect) => self.for_slurm(effect, tasks),
                     Effect::Log(line) => log(line),
                 }
+            }
+        }
+    }
+
+    fn for_slurm<'a>(&'a self, effect: slurm::Effect, tasks: &mut Tasks<'a>) {
+        use slurm::{Effect::*, Event::*};
+        match effect {
+            Look => tasks.slurm = task(slurm::look(&self.node_name).map(Event::Slurm)),
+            Change(node, change) => {
+                tasks.slurm = task(async move { Event::Slurm(Changed(sickbay_slurm::change(&node, &change).await)) });
+            }
+            Reboot(node) => {
+                let asked = async move { self.actions.reboot_under_slurm(&node, &self.setup.host).await };
+                tasks.slurm_reboot = task(asked.map(RebootAsked).map(Event::Slurm));
+            }
+            RunTests(tests) => {
+                tasks.slurm_tests = task(slurm::run_tests(tests, &self.node_name).map(Tested).map(Event::Slurm));
+            }
+            StopTests => tasks.slurm_tests = Fuse::terminated(),
+            ReadSources(round) => tasks.sources.ask(round),
+            Say(what) => tracing::info!("{}", printable(&what, 1000)),
+            Warn(error) => {
+                self.metrics.slurm_failures.inc();
+                tracing::warn!("a call to Slurm failed, and will be made again: {error}");
             }
         }
     }

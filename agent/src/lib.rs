@@ -11,6 +11,7 @@ mod metrics;
 mod order;
 mod past;
 mod report;
+mod slurm;
 mod state;
 mod step;
 mod store;

@@ -2,6 +2,7 @@
 
 use std::{net::SocketAddr, path::PathBuf, process::ExitCode};
 
+use anyhow::ensure;
 use clap::{Parser, builder::NonEmptyStringValueParser};
 use kube::Api;
 use sickbay_agent::{Actions, Daemon, Metrics, RebootMethod, Store};
@@ -12,14 +13,14 @@ use sickbay_detect::{Config, Host, Setup, nvml, state_file::DEFAULT_DIRECTORY};
 #[derive(Parser)]
 #[command(version)]
 struct Options {
-    /// This node's name in the cluster, or for the hooks
+    /// This node's name in the cluster or in Slurm, or for the hooks
     #[arg(long, env = "NODE_NAME", value_name = "NAME", value_parser = NonEmptyStringValueParser::new())]
     node_name: String,
     /// The cluster to report to [default: KUBECONFIG, ~/.kube/config, then the pod's service account]
     #[arg(long, value_name = "FILE")]
     kubeconfig: Option<PathBuf>,
-    /// Run with no cluster: detect, serve metrics and run the configuration's hooks
-    #[arg(long, conflicts_with_all = ["kubeconfig", "reboot_method", "reboot_command", "allow_gpu_reset"])]
+    /// Run with no cluster: detect, serve metrics, and run the configuration's hooks or its repair under Slurm
+    #[arg(long, conflicts_with_all = ["kubeconfig", "allow_gpu_reset"])]
     standalone: bool,
     /// Where the host's dev, proc and sys are
     #[arg(long, value_name = "DIR", default_value = "/")]
@@ -33,10 +34,10 @@ struct Options {
     /// text or json
     #[arg(long, env = "SICKBAY_LOG_FORMAT", value_name = "FORMAT", default_value = "text")]
     log_format: sickbay_runtime::logs::LogFormat,
-    /// How to reboot the host. Without this or --reboot-command the agent refuses every reboot order
+    /// How to reboot the host. Without this or --reboot-command the agent reboots nothing
     #[arg(long, value_name = "METHOD", conflicts_with = "reboot_command")]
     reboot_method: Option<Method>,
-    /// With --reboot-method: how long a clean shutdown may take before the host is rebooted hard
+    /// With --reboot-method systemd: how long a clean shutdown may take before the host is rebooted hard
     #[arg(long, value_name = "DURATION", default_value = "5m")]
     hard_reboot_after: Period,
     /// Carry out orders to reset a GPU, with nvidia-smi
@@ -56,6 +57,34 @@ struct Options {
 #[derive(Clone, clap::ValueEnum)]
 enum Method {
     Systemd,
+    Slurm,
+}
+
+impl Options {
+    fn reboot(&self) -> Option<RebootMethod> {
+        let by_method = self.reboot_method.as_ref().map(|method| match method {
+            Method::Systemd => RebootMethod::Systemd { hard_after: self.hard_reboot_after.duration() },
+            Method::Slurm => RebootMethod::Slurm(self.node_name.clone()),
+        });
+        self.reboot_command.clone().map(RebootMethod::Command).or(by_method)
+    }
+
+    /// Refuses flags and settings that would be ignored, or would work against each other.
+    fn check_against(&self, config: &Config) -> anyhow::Result<()> {
+        let (has_hooks, has_slurm) = (!config.hooks.is_empty(), config.slurm.is_some());
+        ensure!(self.standalone || !has_hooks, "hooks need --standalone: in a cluster the controller decides");
+        ensure!(self.standalone || !has_slurm, "slurm needs --standalone: in a cluster the controller decides");
+        ensure!(!(has_hooks && has_slurm), "hooks and slurm would both decide when the node is back: remove one");
+        ensure!(
+            has_slurm || !matches!(self.reboot_method, Some(Method::Slurm)),
+            "--reboot-method slurm needs --standalone, and a slurm section in the configuration"
+        );
+        ensure!(
+            has_slurm || !self.standalone || self.reboot().is_none(),
+            "a reboot method cannot be used with --standalone unless the configuration has a slurm section"
+        );
+        Ok(())
+    }
 }
 
 fn main() -> ExitCode {
@@ -70,14 +99,8 @@ fn main() -> ExitCode {
         config.allow_user_records |= options.allow_user_records;
         let stop = sickbay_runtime::termination()?;
         let metrics = Metrics::default();
-        let hard_after = options.hard_reboot_after.duration();
-        let by_systemd = options.reboot_method.map(|Method::Systemd| RebootMethod::Systemd { hard_after });
-        let reboot = options.reboot_command.map(RebootMethod::Command).or(by_systemd);
-        let has_hooks = !(config.hooks.unhealthy.is_empty() && config.hooks.healthy.is_empty());
-        anyhow::ensure!(
-            options.standalone || !has_hooks,
-            "hooks need --standalone: in a cluster the controller decides"
-        );
+        options.check_against(&config)?;
+        let reboot = options.reboot();
         let api = match options.standalone {
             true => None,
             false => Some(Api::all(sickbay_runtime::connect(options.kubeconfig.as_deref()).await?)),

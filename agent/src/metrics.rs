@@ -15,6 +15,8 @@ pub struct Metrics {
     pub reports: Counter,
     pub report_failures: Counter,
     pub hook_failures: Counter,
+    pub slurm_failures: Counter,
+    slurm_stage: Family<[(&'static str, &'static str); 1], Gauge>,
 }
 
 impl Metrics {
@@ -25,6 +27,8 @@ impl Metrics {
         registry.register("reports", "Reports written", self.reports.clone());
         registry.register("report_failures", "Reports that could not be written", self.report_failures.clone());
         registry.register("hook_failures", "Runs of a site's hook that failed", self.hook_failures.clone());
+        registry.register("slurm_failures", "Calls to Slurm that failed", self.slurm_failures.clone());
+        registry.register("slurm_stage", "The stage of the node's repair under Slurm", self.slurm_stage.clone());
         registry
     }
 
@@ -33,6 +37,10 @@ impl Metrics {
         for fault in state.node.ledger.faults.iter().filter(|fault| fault.is_active()) {
             let labels = [("kind", fault.finding.kind.to_string()), ("fatal", fault.finding.fatal.to_string())];
             self.active_faults.get_or_create(&labels).inc();
+        }
+        self.slurm_stage.clear();
+        if let Some(repair) = &state.slurm.repair {
+            self.slurm_stage.get_or_create(&[("stage", repair.stage.name())]).set(1);
         }
         for source in &state.node.sources {
             let available = source.state == SourceState::Available;

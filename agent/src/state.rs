@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use sickbay_api::{NodeHealth, node_health::NodeHealthStatus};
 use sickbay_detect::{Config, NodeState};
 
-use crate::{order::TakenOrder, past::Past};
+use crate::{order::TakenOrder, past::Past, slurm};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -21,6 +21,8 @@ pub struct State {
     /// A fault that the hook was told of and that the configuration no longer makes fatal, until it has heard so.
     pub retracted: Option<String>,
     pub past: Past,
+    #[serde(skip_serializing_if = "slurm::Record::is_empty")]
+    pub slurm: slurm::Record,
 }
 
 impl State {

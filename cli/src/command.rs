@@ -58,6 +58,9 @@ pub enum Command {
         /// The agent's state, read for the devices of earlier boots
         #[arg(long, value_name = "DIR", default_value = DEFAULT_DIRECTORY)]
         state_dir: PathBuf,
+        /// For a job's prolog: read only the kernel log and sysfs, and take the rest from the agent's state
+        #[arg(long)]
+        quick: bool,
         #[command(flatten)]
         options: Detection,
     },
@@ -101,6 +104,12 @@ pub enum ClusterCommand {
         /// Keep it up to date
         #[arg(long, short)]
         watch: bool,
+        /// Show a Slurm fleet, from sinfo, in place of a cluster
+        #[arg(long, conflicts_with_all = ["selector", "watch"])]
+        slurm: bool,
+        /// With --slurm: the agents' configuration, for their limits
+        #[arg(long, value_name = "FILE", requires = "slurm")]
+        config: Option<PathBuf>,
         #[command(flatten)]
         output: Output,
     },

@@ -16,6 +16,7 @@ mod scan;
 mod screen;
 mod selector;
 mod show;
+mod slurm;
 
 use std::{fs::File, io::Write, path::Path, process::ExitCode, time::SystemTime};
 
@@ -54,6 +55,9 @@ fn node_name(text: &str) -> Result<String, &'static str> {
 
 fn run(CommandLine { command, connection }: CommandLine) -> anyhow::Result<ExitCode> {
     match command {
+        Command::Cluster(ClusterCommand::Status { slurm: true, config, output, .. }) => {
+            slurm::status(config.as_deref(), output.layout)
+        }
         Command::Cluster(command) => {
             let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
             runtime.block_on(async { run_on(&connection.open().await?, command).await })
@@ -67,8 +71,8 @@ fn run(CommandLine { command, connection }: CommandLine) -> anyhow::Result<ExitC
             };
             scan::what_if::run(&files, &options.config()?, policy, node_label, options.output.layout)
         }
-        Command::Check { host_root, state_dir, options } => {
-            check::run(host_root, state_dir, options.config()?)?.print(options.output.layout)
+        Command::Check { host_root, state_dir, quick, options } => {
+            check::run(host_root, state_dir, options.config()?, quick)?.print(options.output.layout)
         }
         Command::Lint { files, output } => lint::run(&files, output.layout),
         Command::Import { files } => import::run(&files),
@@ -84,7 +88,7 @@ fn run(CommandLine { command, connection }: CommandLine) -> anyhow::Result<ExitC
 
 async fn run_on(cluster: &Cluster, command: ClusterCommand) -> anyhow::Result<ExitCode> {
     match command {
-        ClusterCommand::Status { selector, watch, output } => {
+        ClusterCommand::Status { selector, watch, output, .. } => {
             let mut feed = cluster.follow(Scope { node: None, selector: selector.as_deref() }).await?;
             feed.add(cluster, watcher::Config::default(), Input::Request).await?;
             let (is_narrowed, is_wide) = (selector.is_some(), output.layout == Layout::Wide);

@@ -3,5 +3,6 @@
 mod gpu_pass;
 mod package;
 mod slurm;
+mod slurm_repair;
 mod standalone;
 mod support;

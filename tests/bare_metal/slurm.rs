@@ -13,15 +13,15 @@ use sickbay_tests::{
 
 use crate::support::StandaloneHost;
 
-struct Slurm {
+pub struct Slurm {
     _daemon: Process,
-    config: String,
-    sandbox: Sandbox,
+    pub config: String,
+    pub sandbox: Sandbox,
 }
 
 impl Slurm {
     /// With the nodes `a` and `b`, which run no slurmd.
-    fn start() -> Self {
+    pub fn start() -> Self {
         let sandbox = Sandbox::create();
         let listeners = [(); 2].map(|()| TcpListener::bind("127.0.0.1:0").unwrap());
         let [port, unused_port] = listeners.map(|listener| listener.local_addr().unwrap().port());
@@ -66,13 +66,13 @@ impl Slurm {
         host
     }
 
-    fn update(&self, node: &str, changes: &[&str]) {
+    pub fn update(&self, node: &str, changes: &[&str]) {
         let mut scontrol = Command::new("scontrol");
         output(scontrol.env("SLURM_CONF", &self.config).args(["update", &format!("NodeName={node}")]).args(changes));
     }
 
     /// The reason, if the node is drained.
-    fn drained_for(&self, node: &str) -> Option<String> {
+    pub fn drained_for(&self, node: &str) -> Option<String> {
         let mut sinfo = Command::new("sinfo");
         sinfo.env("SLURM_CONF", &self.config).args(["-h", "-p", "one", "-n", node, "-o", "%T|%E"]);
         let line = try_output(&mut sinfo).unwrap();

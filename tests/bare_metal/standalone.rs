@@ -70,6 +70,11 @@ fn hooks_in_a_cluster_and_reboots_without_one_are_refused() {
     let config = sandbox.write("hooks.yaml", "hooks: {unhealthy: ['true']}");
     assert!(refusal(&["--kubeconfig", "none", "--config", &config]).unwrap_err().contains("hooks need --standalone"));
     assert!(refusal(&["--standalone", "--reboot-command", "true"]).unwrap_err().contains("cannot be used with"));
+    assert!(refusal(&["--standalone", "--reboot-method", "slurm"]).unwrap_err().contains("a slurm section"));
+    let config = sandbox.write("slurm.yaml", "slurm: {}");
+    assert!(refusal(&["--kubeconfig", "none", "--config", &config]).unwrap_err().contains("slurm needs --standalone"));
+    let config = sandbox.write("both.yaml", "{slurm: {}, hooks: {healthy: ['true']}}");
+    assert!(refusal(&["--standalone", "--config", &config]).unwrap_err().contains("remove one"));
     assert!(refusal(&["--standalone"]).unwrap_err().contains("cannot read the boot ID"));
     assert!(!fs::exists(sandbox.path("root")).unwrap());
 }

@@ -13,6 +13,7 @@ pub struct StandaloneHost<'a> {
     pub name: String,
     pub program: PathBuf,
     pub environment: Vec<(&'static str, String)>,
+    pub arguments: Vec<&'static str>,
     pub agent: Option<Process>,
     records: u64,
 }
@@ -22,7 +23,15 @@ impl<'a> StandaloneHost<'a> {
     pub fn new(sandbox: &'a Sandbox, name: &str, config: &str) -> Self {
         sandbox.write(&format!("{name}/agent.yaml"), config);
         let program = binary("sickbay-agent");
-        Self { sandbox, name: name.into(), program, environment: Vec::new(), agent: None, records: 0 }
+        Self {
+            sandbox,
+            name: name.into(),
+            program,
+            environment: Vec::new(),
+            arguments: Vec::new(),
+            agent: None,
+            records: 0,
+        }
     }
 
     pub fn boot(&mut self) {
@@ -39,6 +48,7 @@ impl<'a> StandaloneHost<'a> {
         for (flag, path) in [("--host-root", "root"), ("--state-dir", state), ("--config", "agent.yaml")] {
             command.arg(flag).arg(self.sandbox.path(name).join(path));
         }
+        command.args(&self.arguments);
         command
     }
 

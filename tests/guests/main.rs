@@ -4,4 +4,5 @@ mod hardware;
 mod holders;
 mod install;
 mod kubernetes;
+mod slurm;
 mod systemd;

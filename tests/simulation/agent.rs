@@ -279,7 +279,7 @@ impl Machine {
                     self.start(&order);
                     started = Some(order);
                 }
-                Effect::RunHook(_) => panic!("an agent in a cluster ran a hook"),
+                Effect::RunHook(_) | Effect::Slurm(_) => panic!("an agent in a cluster acted as a standalone one"),
                 Effect::Log(_) => {}
             }
         }

@@ -28,7 +28,7 @@ mod verdict;
 
 pub use self::{
     child::{Ending, Runner},
-    config::{Config, Hooks, Refusal},
+    config::{Config, Hooks, Refusal, Slurm, SlurmTest},
     hardware::PluginDevice,
     host::Host,
     identity::Identity,

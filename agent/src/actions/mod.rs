@@ -10,11 +10,15 @@ use sickbay_api::{
     node_health::HEARTBEAT,
     order::{Order, OrderAction, RepairSupport},
 };
-use sickbay_detect::Setup;
+use sickbay_detect::{Host, Setup};
+use sickbay_slurm::Node;
 
 pub use self::reboot::RebootMethod;
 use self::systemd::Checked;
-use crate::order::{Allowed, Outcome};
+use crate::{
+    order::{Allowed, Outcome},
+    slurm::Rebooter,
+};
 
 #[derive(Clone, Debug, Default)]
 pub struct Actions {
@@ -50,6 +54,19 @@ impl Actions {
         })
     }
 
+    pub(crate) fn rebooter(&self) -> Rebooter {
+        match self.reboot {
+            None => Rebooter::Person,
+            Some(RebootMethod::Slurm(_)) => Rebooter::Slurm,
+            Some(RebootMethod::Command(_) | RebootMethod::Systemd { .. }) => Rebooter::Agent,
+        }
+    }
+
+    pub(crate) async fn reboot_under_slurm(&self, node: &Node, host: &Host) -> Result<(), String> {
+        let method = self.reboot.as_ref().ok_or("the agent was given no reboot method")?;
+        method.run(host, &node.reason, |fallback| tracing::error!("{fallback}")).await
+    }
+
     /// Runs the order for as long as the stream is polled.
     pub(crate) fn run<'a>(&'a self, order: Order, setup: &'a Setup) -> impl Stream<Item = Outcome> + 'a {
         let (sender, fallbacks) = mpsc::unbounded();
@@ -78,7 +95,7 @@ fn support(action: OrderAction, checked: Result<String, String>) -> RepairSuppor
 mod tests {
     use std::{fs, time::Duration};
 
-    use sickbay_detect::{Config, Host};
+    use sickbay_detect::Config;
 
     use super::*;
 

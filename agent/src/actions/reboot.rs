@@ -7,7 +7,10 @@ use sickbay_api::text::printable;
 use sickbay_detect::Host;
 use tokio::{process::Command, time::timeout};
 
-use super::systemd::{Checked, Systemd};
+use super::{
+    host_access::is_this_machine,
+    systemd::{Checked, Systemd},
+};
 
 const TIME_TO_REPORT: Duration = Duration::from_secs(2);
 /// With a dead disk, a sync never ends.
@@ -19,13 +22,15 @@ pub enum RebootMethod {
     Command(String),
     /// A clean shutdown, and a hard reboot if that has not finished in time.
     Systemd { hard_after: Duration },
+    /// slurmd runs its `RebootProgram` on the node of this name.
+    Slurm(String),
 }
 
 impl RebootMethod {
     /// An error says why a reboot cannot work. A site's command cannot be tried harmlessly, so it is trusted.
     pub(super) async fn check(&self, host: &Host) -> Result<Checked, String> {
         match self {
-            Self::Command(_) => Ok(Checked { has_answered: true, caveat: String::new() }),
+            Self::Command(_) | Self::Slurm(_) => Ok(Checked { has_answered: true, caveat: String::new() }),
             Self::Systemd { .. } => Systemd::of(host)?.check().await,
         }
     }
@@ -37,6 +42,11 @@ impl RebootMethod {
         match self {
             Self::Command(command) => by_command(command, &reason).await,
             Self::Systemd { hard_after } => by_systemd(&Systemd::of(host)?, &reason, *hard_after, tell).await,
+            // Slurm would reboot the real node, for the faults of a simulated one.
+            Self::Slurm(_) if !is_this_machine(host) => {
+                Err("--host-root is not the machine that the agent runs on".into())
+            }
+            Self::Slurm(node) => sickbay_slurm::reboot(node).await,
         }
     }
 }
@@ -84,6 +94,13 @@ mod tests {
         assert_eq!(by_command("true", "").await, Ok(()));
         assert_eq!(by_command("kill -TERM $$", "").await, Ok(()));
         assert_eq!(by_command("exit 3", "").await, Err("the reboot command exited with status 3".into()));
+    }
+
+    #[tokio::test]
+    async fn slurm_is_never_asked_to_reboot_for_a_simulated_host() {
+        let root = tempfile::tempdir().unwrap();
+        let refusal = RebootMethod::Slurm("no such node".into()).run(&Host::new(root.path()), "", drop).await;
+        assert_eq!(refusal, Err("--host-root is not the machine that the agent runs on".into()));
     }
 
     #[tokio::test]

@@ -51,7 +51,7 @@ fn needs_person(fault: &Fault) -> bool {
     fault.finding.action >= Action::Inspect && fault.finding.clears != ClearRule::Recheck
 }
 
-fn is_clean(state: &State, fatal: &[&Fault]) -> bool {
+pub fn is_clean(state: &State, fatal: &[&Fault]) -> bool {
     let since = fatal.iter().map(|fault| LOST_WITH_FAULT.before(fault.first_seen)).min();
     let is_lost = |lost_at| since.is_some() && lost_at >= since;
     let sources = &state.node.sources;

@@ -9,7 +9,10 @@ use sickbay_api::text::printable;
 use sickbay_detect::{Ending, Hooks, Runner};
 use tokio::process::Command;
 
-pub use self::{call::Call, schedule::Schedule};
+pub use self::{
+    call::{Call, is_clean},
+    schedule::Schedule,
+};
 
 pub async fn run(hooks: &Hooks, node: &str, call: &Call) -> Result<(), String> {
     let words = if call.is_healthy { &hooks.healthy } else { &hooks.unhealthy };

@@ -9,7 +9,7 @@ use sickbay_api::{
 };
 use sickbay_detect::{Observation, Round};
 
-use crate::{hooks::Call, kubelet::Allocation, order::Outcome};
+use crate::{hooks::Call, kubelet::Allocation, order::Outcome, slurm};
 
 #[derive(Clone, Copy, Debug)]
 pub struct Now {
@@ -41,7 +41,11 @@ pub enum Event {
     /// Answers the latest [`Effect::RunOrder`].
     OrderRan(Outcome),
     /// Answers [`Effect::RunHook`].
-    HookRan { call: Call, has_succeeded: bool },
+    HookRan {
+        call: Call,
+        has_succeeded: bool,
+    },
+    Slurm(slurm::Event),
     /// Time has passed. Send this at [`super::Agent::next_wake`]; more often does no harm.
     Timer,
 }
@@ -70,6 +74,7 @@ pub enum Effect {
     /// Run this, and stop any order that is still running.
     RunOrder(Order),
     RunHook(Call),
+    Slurm(slurm::Effect),
     Log(Log),
 }
 

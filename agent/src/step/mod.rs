@@ -18,7 +18,7 @@ use sickbay_api::{
     Finding, NodeHealth,
     order::{Order, OrderState, RepairSupport},
 };
-use sickbay_detect::{Config, Observation, Urgency};
+use sickbay_detect::{Config, Observation, Round, Urgency};
 use sickbay_runtime::clock::StepDetector;
 
 pub use self::event::{Effect, Event, Log, Now, WriteError};
@@ -28,6 +28,7 @@ use crate::{
     order::{self, Allowed, Claim, Next, Outcome, TakenOrder},
     past::Past,
     report,
+    slurm::{self, Rebooter, Repairer},
     state::State,
 };
 
@@ -37,12 +38,16 @@ pub enum Mode {
     Cluster(Allowed),
     /// Run the configuration's hooks.
     Standalone,
+    /// Repair the node under Slurm, as the configuration's `slurm` section says.
+    Slurm(Rebooter),
 }
 
 /// Each stage leads only to later ones, so a step always ends.
 enum Stage {
-    /// Choose what to do about the order, or with no cluster about the hooks.
+    /// Choose what to do about the order, or with no cluster about the hooks or Slurm.
     Decide,
+    /// The record of the repair under Slurm has been saved, or that save has failed.
+    TellSlurm(Vec<slurm::Effect>),
     /// The order has been saved as started, or that save has failed.
     StartOrder(Claim),
     /// Prepare a report if one is due. It accepts the order, if one is given.
@@ -72,7 +77,11 @@ pub struct Agent {
     claim: Option<Claim>,
     started: Option<Started>,
     hooks: Schedule,
-    has_read_sources: bool,
+    repairer: Repairer,
+    /// The answer that this step has for the repairer.
+    slurm_event: Option<slurm::Event>,
+    /// The last round that every source has finished.
+    round_read: Option<Round>,
     /// Where to go on once the save in progress has ended.
     after_save: Option<Stage>,
     effects: Vec<Effect>,
@@ -99,7 +108,9 @@ impl Agent {
             claim: None,
             started: None,
             hooks: Schedule::default(),
-            has_read_sources: false,
+            repairer: Repairer::default(),
+            slurm_event: None,
+            round_read: None,
             after_save: None,
             effects,
         }
@@ -115,7 +126,8 @@ impl Agent {
 
     /// When there is something to do even if nothing happens before.
     pub fn next_wake(&self) -> Option<Instant> {
-        [self.report_due(), self.disk.save_due(), self.hooks.due(), self.holders.due].into_iter().flatten().min()
+        let standalone = [self.hooks.due(), self.repairer.due()];
+        [self.report_due(), self.disk.save_due(), self.holders.due].into_iter().chain(standalone).flatten().min()
     }
 
     /// Whether the next report is due before the heartbeat, because it has something new to say.
@@ -132,6 +144,8 @@ impl Agent {
         self.take(event, now);
         match self.after_save.take() {
             Some(stage) => self.run(stage, now),
+            // A look at Slurm goes stale, so it is acted on before any save.
+            None if self.slurm_event.is_some() => self.run(Stage::Decide, now),
             None if self.disk.save_due().is_some_and(|due| due <= now.monotonic) => self.save_then(Stage::Decide),
             None => self.run(Stage::Decide, now),
         }
@@ -148,7 +162,7 @@ impl Agent {
             Event::RepairsChecked(repairs) => self.take_repairs(repairs),
             Event::Observed(source, observation) => self.take_observation(&source, observation, now),
             Event::SourcesRead(round) => {
-                self.has_read_sources = true;
+                self.round_read = Some(round);
                 self.reporter.take_round(round);
             }
             Event::Watched(health) => self.take_watched(health),
@@ -170,6 +184,7 @@ impl Agent {
             }
             Event::OrderRan(outcome) => self.take_outcome(outcome, now),
             Event::HookRan { call, has_succeeded } => self.take_hook_result(&call, has_succeeded, now),
+            Event::Slurm(event) => self.slurm_event = Some(event),
             Event::Timer => {}
         }
     }
@@ -262,12 +277,28 @@ impl Agent {
             }
             (Stage::Decide, Mode::Standalone) => {
                 let call =
-                    self.hooks.start(&self.state, self.has_read_sources, self.config.hooks.settle, now.monotonic);
+                    self.hooks.start(&self.state, self.round_read.is_some(), self.config.hooks.settle, now.monotonic);
                 self.effects.extend(call.map(Effect::RunHook));
             }
+            (Stage::Decide, Mode::Slurm(rebooter)) => self.decide_on_slurm(rebooter, now),
+            (Stage::TellSlurm(effects), _) => self.effects.extend(effects.into_iter().map(Effect::Slurm)),
             (Stage::StartOrder(claim), _) => self.start_order(claim, now),
             (Stage::PrepareReport(accepting), _) => self.prepare_report(accepting, now),
             (Stage::SendReport(health, accepting), _) => self.send_report(&health, accepting, now),
+        }
+    }
+
+    fn decide_on_slurm(&mut self, rebooter: Rebooter, now: Now) {
+        let Some(config) = &self.config.slurm else { return };
+        let (disk_error, round_read) = (self.disk.error.as_deref(), self.round_read);
+        let facts = slurm::Facts { config, rebooter, disk_error, round_read, now };
+        let before = self.state.slurm.clone();
+        let effects = self.repairer.step(self.slurm_event.take(), &mut self.state, &facts);
+        if before == self.state.slurm {
+            self.run(Stage::TellSlurm(effects), now);
+        } else {
+            self.disk.changed(Urgency::Urgent);
+            self.save_then(Stage::TellSlurm(effects));
         }
     }
 

@@ -32,6 +32,15 @@ pub fn check(text: &str) -> Vec<Finding> {
         findings.retain(|finding| finding.field != located.field);
         findings.push(Finding { line: first.line.unwrap_or(located.line), ..located });
     }
+    if let Ok(Config { slurm: Some(slurm), hooks, .. }) = Config::parse(text) {
+        if !hooks.is_empty() {
+            findings.push(error("hooks", "the agent does not start with both hooks and slurm; remove one"));
+        }
+        if slurm.tests.is_empty() {
+            let message = "slurm has no tests, so a node is resumed as soon as it looks clean".into();
+            findings.push(finding(Level::Warning, "slurm", message));
+        }
+    }
     for (index, entry) in value["hardware"]["ignore"].as_array().into_iter().flatten().enumerate() {
         if entry.as_str().is_some_and(|entry| entry.contains(':') && Address::parse(entry).is_none()) {
             let field = format!("hardware.ignore[{index}]");
@@ -56,10 +65,23 @@ pub fn check_config_map(object: &Node, source: &str) -> Option<Vec<Finding>> {
     let placed = |finding: Finding| Finding { line: entry.line + if is_block { finding.line } else { 0 }, ..finding };
     let text = entry.text()?;
     let mut findings = check(text);
-    if Config::parse(text).is_ok_and(|it| !it.hooks.unhealthy.is_empty() || !it.hooks.healthy.is_empty()) {
-        let message = "hooks need --standalone, so an agent in a cluster would not start; remove them".into();
-        let line = document::parse(text).ok()?.first()?.line_of("hooks");
-        findings.push(Finding { line, level: Level::Error, object: OBJECT.into(), field: "hooks".into(), message });
+    let config = Config::parse(text).unwrap_or_default();
+    for (field, is_set, refusal) in [
+        (
+            "hooks",
+            !config.hooks.is_empty(),
+            "hooks need --standalone, so an agent in a cluster would not start; remove them",
+        ),
+        (
+            "slurm",
+            config.slurm.is_some(),
+            "slurm needs --standalone, so an agent in a cluster would not start; remove it",
+        ),
+    ] {
+        if is_set {
+            let (line, message) = (document::parse(text).ok()?.first()?.line_of(field), refusal.into());
+            findings.push(Finding { line, level: Level::Error, object: OBJECT.into(), field: field.into(), message });
+        }
     }
     Some(findings.into_iter().map(placed).collect())
 }

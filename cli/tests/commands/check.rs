@@ -90,3 +90,32 @@ fn thermal_throttling_is_a_note_because_one_look_cannot_tell_whether_it_lasts() 
     let run = check(root.path(), "table");
     assert!(run.status == 0 && run.stderr.contains("held down by software thermal slowdown"), "{}", run.stderr);
 }
+
+#[test]
+fn a_quick_check_runs_no_script_waits_like_the_agent_and_takes_its_active_faults_of_this_boot() {
+    let root = tempfile::tempdir().unwrap();
+    let path = |name: &str| root.path().join(name).display().to_string();
+    let script = format!("{{name: slow, command: [touch, {:?}], action: Inspect}}", path("ran"));
+    write(root.path(), "agent.yaml", &format!("{{hardware: {{gpus: 1}}, scripts: [{script}]}}"));
+    write(root.path(), "dev/kmsg", "");
+    write(root.path(), "proc/sys/kernel/random/boot_id", "now");
+    write(root.path(), "sys/bus/pci/devices/0000:00:00.0/class", "0x060000\n");
+    let [host, state, config] = ["", "state", "agent.yaml"].map(path);
+    let arguments =
+        ["check", "-o", "json", "--host-root", &host, "--state-dir", &state, "--config", &config, "--quick"];
+    let alone = sickbay(&arguments, "");
+    assert!(alone.status == 0 && alone.stderr.contains("no agent has run in this boot"), "{}", alone.stderr);
+    let time = "2031-03-04T09:00:00Z";
+    for (boot, cleared_at, status) in [("now", None, 1), ("now", Some(time), 0), ("earlier", None, 0)] {
+        let fault = serde_json::json!({
+            "sequence": 1, "bootID": boot, "source": "nvml", "kind": "xid", "code": 64, "fatal": true, "count": 1,
+            "action": "Replace", "clears": "Recheck", "firstSeen": time, "lastSeen": time, "clearedAt": cleared_at,
+        });
+        let saved = serde_json::json!({"format": 1, "state": {"bootID": boot, "ledger": {"faults": [fault]}}});
+        write(root.path(), "state/state.json", &saved.to_string());
+        assert_eq!(sickbay(&arguments, "").status, status, "{boot} {cleared_at:?}");
+    }
+    assert!(!root.path().join("ran").exists());
+    assert_eq!(sickbay(&arguments[..arguments.len() - 1], "").status, 1, "the GPU is missing");
+    assert!(root.path().join("ran").exists());
+}

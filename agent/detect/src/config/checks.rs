@@ -154,7 +154,7 @@ fn action<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Action, D::Error
     })
 }
 
-fn name<'de, D: Deserializer<'de>>(deserializer: D) -> Result<String, D::Error> {
+pub fn name<'de, D: Deserializer<'de>>(deserializer: D) -> Result<String, D::Error> {
     let name = String::deserialize(deserializer)?;
     let plain = name.bytes().all(|it| it.is_ascii_alphanumeric() || matches!(it, b'-' | b'_'));
     if plain && (1..=MAX_NAME_BYTES).contains(&name.len()) {
@@ -190,9 +190,9 @@ pub fn scripts<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<Script>
 
 /// Reads a list whose entries have distinct names. It is refused at its first entry too many, before the rest is
 /// compiled.
-struct NamedList<T> {
-    most: usize,
-    name: fn(&T) -> &String,
+pub struct NamedList<T> {
+    pub most: usize,
+    pub name: fn(&T) -> &String,
 }
 
 impl<'de, T: Deserialize<'de>> Visitor<'de> for NamedList<T> {

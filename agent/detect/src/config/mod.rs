@@ -3,6 +3,7 @@
 mod checks;
 mod maintenance;
 mod refusal;
+mod slurm;
 #[cfg(test)]
 mod tests;
 
@@ -24,6 +25,7 @@ pub use self::{
     checks::{Override, Pattern, Script},
     maintenance::{Cloud, Maintenance},
     refusal::Refusal,
+    slurm::{Slurm, SlurmTest},
 };
 use crate::pci::Address;
 
@@ -51,6 +53,7 @@ pub struct Config {
     #[serde(deserialize_with = "or_default")]
     pub hooks: Hooks,
     pub maintenance: Option<Maintenance>,
+    pub slurm: Option<Slurm>,
 }
 
 /// Each command is a program and its arguments, or empty.
@@ -63,6 +66,12 @@ pub struct Hooks {
     pub settle: Duration,
     #[serde(deserialize_with = "positive")]
     pub timeout: Duration,
+}
+
+impl Hooks {
+    pub fn is_empty(&self) -> bool {
+        self.unhealthy.is_empty() && self.healthy.is_empty()
+    }
 }
 
 impl Default for Hooks {
