@@ -18,8 +18,9 @@ pub struct Record {
 #[serde(rename_all = "camelCase")]
 pub struct Repair {
     pub stage: Stage,
-    /// The worst fault.
+    /// The worst fault, and its action.
     pub cause: String,
+    pub action: Action,
     pub failed_tests: Option<FailedTests>,
 }
 
@@ -77,17 +78,13 @@ impl Record {
     /// Makes the changes that need no look at Slurm.
     pub fn follow(&mut self, node: &NodeState, config: &Slurm, now: Timestamp) {
         let worst = fatal(&node.ledger).max_by_key(|fault| (fault.finding.action, fault.is_active()));
-        if let Some(cause) = worst.map(|fault| fault.finding.to_string()) {
-            match &mut self.repair {
-                Some(repair) => repair.cause = cause,
-                None => {
-                    // Only here do attempts expire, or a slow repair would never run out of them.
-                    self.attempts.retain(|began| *began > config.attempts_within.before(now));
-                    self.repair = Some(Repair { stage: Stage::Pending, cause, failed_tests: None });
-                }
-            }
+        if worst.is_some() && self.repair.is_none() {
+            // Only here do attempts expire, or a slow repair would never run out of them.
+            self.attempts.retain(|began| *began > config.attempts_within.before(now));
+            self.repair = Some(Repair::new(Stage::Pending, String::new()));
         }
         let Some(repair) = &mut self.repair else { return };
+        let was_draining = repair.stage == Stage::Draining;
         if matches!(&repair.stage, Stage::Rebooting { boot_id } if *boot_id != node.boot_id) {
             repair.stage = Stage::Settling;
         }
@@ -105,6 +102,11 @@ impl Record {
             }
             _ => {}
         }
+        // Each new cause costs a save and a write to Slurm, so in a flood of faults only a graver one takes its place.
+        let starts_over = !was_draining && repair.stage == Stage::Draining;
+        if let Some(Fault { finding, .. }) = worst.filter(|it| starts_over || it.finding.action > repair.action) {
+            (repair.cause, repair.action) = (finding.to_string(), finding.action);
+        }
         match (&mut repair.stage, call_for_a_person(node)) {
             (Stage::Pending | Stage::Rebooting { .. }, _) => {}
             (Stage::Held { why, .. }, Some(call)) => *why = call.into(),
@@ -119,6 +121,11 @@ impl Record {
 }
 
 impl Repair {
+    /// Any fatal fault in the ledger takes the place of `cause`.
+    pub fn new(stage: Stage, cause: String) -> Self {
+        Self { stage, cause, action: Action::None, failed_tests: None }
+    }
+
     pub fn fail_tests(&mut self, boot_id: String, why: String) {
         (self.stage, self.failed_tests) = (Stage::Draining, Some(FailedTests { boot_id, why }));
     }

@@ -255,11 +255,23 @@ fn an_agent_that_has_lost_its_state_holds_the_node_that_it_finds_drained() {
 }
 
 #[test]
-fn a_drain_by_the_hooks_is_taken_over() {
-    let mut rig = Rig::new("", Rebooter::Slurm);
-    rig.node().drain("sickbay: Xid 79");
+fn a_flood_of_different_faults_does_not_reword_the_reason() {
+    let mut rig = Rig::new("", Rebooter::Person);
     rig.find(lost_gpu());
-    rig.assert_shows(Rebooting, "attempt 1 of 3");
+    let changes = rig.machine.changes;
+    (1_000..1_200).for_each(|code| rig.find(xid(code, true)));
+    rig.wait(1);
+    assert_eq!(rig.machine.changes, changes);
+}
+
+#[test]
+fn a_drain_by_the_hooks_is_taken_over_and_so_is_one_that_a_person_hands_over() {
+    for reason in ["sickbay: Xid 79", RETRY] {
+        let mut rig = Rig::new("", Rebooter::Slurm);
+        rig.node().drain(reason);
+        rig.find(lost_gpu());
+        rig.assert_shows(Rebooting, "attempt 1 of 3");
+    }
 }
 
 #[test]

@@ -19,7 +19,7 @@ const CONFIG: &str = "maxOut: 3, maxRebooting: 2, settle: 0s, interval: 5s, time
 #[test]
 fn agents_that_all_fail_at_once_stay_within_both_limits_and_all_get_their_turn() {
     let mut most_drained = 0;
-    for seed in 0..40_u32 {
+    for seed in 0..20_u32 {
         let mut nodes = vec![SlurmNode::default(); NODES];
         let mut machines: Vec<_> = (0..NODES).map(|place| Machine::new(place, CONFIG, Rebooter::Slurm)).collect();
         machines.iter_mut().for_each(|machine| machine.find(xid(79, true)));

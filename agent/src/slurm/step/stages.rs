@@ -1,20 +1,19 @@
-//! The repair of a node under Slurm, as a pure step. No I/O and no clock.
-//!
-//! Slurm is changed only in answer to a look that has just come back, and at most once for each. A look that changes
-//! the [`Record`] changes nothing in Slurm: the record is saved, and the next look carries on. So a slow disk never comes
-//! between reading whose node this is and writing to it.
+//! What a look at Slurm leads to, in each stage of a repair. No I/O.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use sickbay_api::text::printable;
-use sickbay_detect::{NodeState, Round, Slurm, SlurmTest};
+use sickbay_detect::NodeState;
 use sickbay_slurm::{Change, Node, Owner, Phase, RETRY};
 
-use super::{
-    limit::{Limit, Turn},
-    record::{Record, Repair, Stage, call_for_a_person, dismiss, fatal, has_active_fault},
+use super::{Effect, Facts, Next, Progress, Rebooter, Repairer, shows};
+use crate::{
+    slurm::{
+        limit::{Limit, Turn},
+        record::{Record, Repair, Stage, call_for_a_person, dismiss, fatal, has_active_fault},
+    },
+    state::State,
 };
-use crate::{hooks::is_clean, state::State, step::Now};
 
 const LOOK_WHILE_CONTESTED: Duration = Duration::from_secs(1);
 /// An agent that has died with its claim written never gives way.
@@ -22,237 +21,8 @@ const CONTEST_LASTS: Duration = Duration::from_secs(30);
 const BLIND: &str = "not every source came back, as `sickbay check` shows";
 const LOST_RECORD: &str = "the agent has no record of this repair, so --state-dir may not outlive a reboot";
 
-#[derive(Clone, Debug, PartialEq)]
-pub enum Effect {
-    Look,
-    Change(Node, Change),
-    Reboot(Node),
-    /// Run these in order, until one fails.
-    RunTests(Vec<SlurmTest>),
-    StopTests,
-    ReadSources(Round),
-    Say(String),
-    /// Something has failed, and will be tried again.
-    Warn(String),
-}
-
-#[derive(Debug)]
-pub enum Event {
-    /// Answers [`Effect::Look`], with this node and with all of them.
-    Looked(Result<(Node, Vec<Node>), String>),
-    /// Answers [`Effect::Change`].
-    Changed(Result<(), String>),
-    /// Answers [`Effect::Reboot`], unless the shutdown is quicker.
-    RebootAsked(Result<(), String>),
-    /// Answers [`Effect::RunTests`].
-    Tested(Verdict),
-}
-
-#[derive(Debug, PartialEq)]
-pub enum Verdict {
-    Passed,
-    Failed(String),
-    /// That is no fault of the node, and no reboot would help.
-    CouldNotRun(String),
-}
-
-/// Who reboots the node.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Rebooter {
-    /// The agent was given no reboot method.
-    Person,
-    Agent,
-    Slurm,
-}
-
-pub struct Facts<'a> {
-    pub config: &'a Slurm,
-    pub rebooter: Rebooter,
-    /// Why the last save failed, if it did.
-    pub disk_error: Option<&'a str>,
-    /// The last round that every source has finished since the agent started.
-    pub round_read: Option<Round>,
-    pub now: Now,
-}
-
-/// How far this process has got within the saved stage. A restart loses it, and so also a pass.
-#[derive(Debug, Default, PartialEq)]
-enum Progress {
-    #[default]
-    Nothing,
-    /// This process has entered `Rebooting`, and has yet to ask for the reboot.
-    MayReboot,
-    /// Why the reboot did not start.
-    RebootFailed(String),
-    TestsRunning,
-    /// Only a look at the sources from this round on shows the node as it is after the pass.
-    Passed(Round),
-    /// This process has seen the pass, and the clean look after it.
-    MayResume,
-    /// Slurm has shown the hold in this boot, with no reboot under way. Until then a node that turns up in service may
-    /// have been resumed by a `scontrol reboot ASAP` that was meant for the whole fleet, and is drained again.
-    HoldShown,
-}
-
-#[derive(Default)]
-pub struct Repairer {
-    progress: Progress,
-    /// Since when the node has been waiting for what has a deadline.
-    waiting_since: Option<Instant>,
-    clean_since: Option<Instant>,
-    rounds_asked: Round,
-    /// Even a healthy node gets one look, in case an agent that has lost its state left it drained.
-    has_looked: bool,
-    /// A look or a change is under way.
-    is_busy: bool,
-    next_look: Option<Instant>,
-    /// What the last look led to.
-    last_change: Option<Change>,
-    last_said: String,
-    effects: Vec<Effect>,
-}
-
-/// What a look leads to.
-enum Next {
-    /// Keep the node drained with this phase and detail.
-    Show(Phase, String),
-    Nothing,
-    /// Write nothing, for this reason.
-    Wait(String),
-    Change(Change),
-    Enter(Stage),
-    /// The record has changed in another way.
-    LookAgain,
-    Reboot,
-}
-
 impl Repairer {
-    pub fn due(&self) -> Option<Instant> {
-        self.next_look.filter(|_| !self.is_busy)
-    }
-
-    /// Call after every event of the agent, and at [`Self::due`]. If it changes the state, save that before any effect.
-    pub fn step(&mut self, event: Option<Event>, state: &mut State, facts: &Facts<'_>) -> Vec<Effect> {
-        let now = facts.now.monotonic;
-        let is_clean = facts.round_read.is_some() && is_clean(state, &fatal(&state.node.ledger).collect::<Vec<_>>());
-        self.clean_since = is_clean.then(|| self.clean_since.unwrap_or(now));
-        let has_moved = self.follow(state, facts);
-        match event {
-            Some(Event::Looked(looked)) => {
-                (self.is_busy, self.next_look) = (false, Some(now + facts.config.interval));
-                match looked {
-                    Ok(_) if has_moved => self.next_look = Some(now),
-                    Ok((own, all)) => self.take_look(&own, &all, state, facts),
-                    Err(error) => self.effects.push(Effect::Warn(error)),
-                }
-            }
-            Some(Event::Changed(changed)) => {
-                self.is_busy = false;
-                match changed {
-                    Ok(()) if self.last_change == Some(Change::CancelReboot) => self.enter(Stage::Draining, state, now),
-                    Ok(()) => {}
-                    Err(error) => {
-                        self.next_look = Some(now + facts.config.interval);
-                        self.effects.push(Effect::Warn(error));
-                    }
-                }
-            }
-            Some(Event::RebootAsked(Err(why))) if matches!(stage(&state.slurm), Some(Stage::Rebooting { .. })) => {
-                (self.progress, self.next_look) = (Progress::RebootFailed(why), Some(now));
-            }
-            Some(Event::Tested(verdict)) if self.progress == Progress::TestsRunning => {
-                self.take_verdict(verdict, state, now);
-            }
-            _ => {}
-        }
-        self.follow(state, facts);
-        let has_work = state.slurm.repair.is_some() || !self.has_looked;
-        self.next_look = has_work.then(|| self.next_look.unwrap_or(now));
-        if self.due().is_some_and(|due| due <= now) {
-            self.is_busy = true;
-            self.effects.push(Effect::Look);
-        }
-        std::mem::take(&mut self.effects)
-    }
-
-    /// Returns whether the stage has changed.
-    fn follow(&mut self, state: &mut State, facts: &Facts<'_>) -> bool {
-        let before = stage(&state.slurm).map(Stage::name);
-        state.slurm.follow(&state.node, facts.config, facts.now.wall);
-        let has_moved = before != stage(&state.slurm).map(Stage::name);
-        if has_moved {
-            self.start_stage(facts.now.monotonic);
-            // The fault that did this may have cleared at once, and the node must settle after it all the same.
-            self.clean_since = None;
-        }
-        has_moved
-    }
-
-    fn enter(&mut self, stage: Stage, state: &mut State, now: Instant) {
-        let Some(repair) = &mut state.slurm.repair else { return };
-        self.start_stage(now);
-        self.progress = match stage {
-            Stage::Rebooting { .. } => Progress::MayReboot,
-            Stage::Resuming { .. } => Progress::MayResume,
-            _ => Progress::Nothing,
-        };
-        repair.stage = stage;
-    }
-
-    fn start_stage(&mut self, now: Instant) {
-        if std::mem::take(&mut self.progress) == Progress::TestsRunning {
-            self.effects.push(Effect::StopTests);
-        }
-        (self.waiting_since, self.next_look) = (None, Some(now));
-    }
-
-    fn take_verdict(&mut self, verdict: Verdict, state: &mut State, now: Instant) {
-        let Some(repair) = &mut state.slurm.repair else { return };
-        self.progress = Progress::Nothing;
-        self.start_stage(now);
-        match verdict {
-            Verdict::Passed => {
-                self.rounds_asked += 1;
-                self.progress = Progress::Passed(self.rounds_asked);
-                self.effects.push(Effect::ReadSources(self.rounds_asked));
-            }
-            Verdict::Failed(why) => repair.fail_tests(state.node.boot_id.clone(), why),
-            Verdict::CouldNotRun(why) => repair.stage = Stage::held(why),
-        }
-    }
-
-    fn take_look(&mut self, own: &Node, all: &[Node], state: &mut State, facts: &Facts<'_>) {
-        let now = facts.now.monotonic;
-        self.has_looked = true;
-        let last_change = self.last_change.take();
-        let change = match self.decide(own, all, state, facts) {
-            Next::Show(phase, detail) => {
-                let reason = phase.reason(&detail);
-                if shows(own, &reason) {
-                    return;
-                }
-                self.say(reason.clone());
-                Change::Drain(reason)
-            }
-            Next::Change(change) => change,
-            Next::Nothing => return,
-            Next::Wait(why) => return self.say(why),
-            Next::Enter(stage) => return self.enter(stage, state, now),
-            Next::LookAgain => return self.start_stage(now),
-            Next::Reboot => {
-                self.progress = Progress::Nothing;
-                return self.effects.push(Effect::Reboot(own.clone()));
-            }
-        };
-        // A change is checked at once. One that did not take, or a claim that had to be given up, is not hurried.
-        if last_change.as_ref() != Some(&change) && change != Change::Undrain {
-            self.next_look = Some(now);
-        }
-        (self.is_busy, self.last_change) = (true, Some(change.clone()));
-        self.effects.push(Effect::Change(own.clone(), change));
-    }
-
-    fn decide(&mut self, own: &Node, all: &[Node], state: &mut State, facts: &Facts<'_>) -> Next {
+    pub(super) fn decide(&mut self, own: &Node, all: &[Node], state: &mut State, facts: &Facts<'_>) -> Next {
         let Some(repair) = state.slurm.repair.clone() else { return adopt(own, &mut state.slurm) };
         if let Stage::Rebooting { .. } = repair.stage
             && let Some(next) = self.call_off_reboot(own, state, facts)
@@ -286,7 +56,7 @@ impl Repairer {
 
     fn ask_to_drain(&mut self, own: &Node, all: &[Node], repair: &Repair, facts: &Facts<'_>) -> Next {
         match own.owner() {
-            Owner::Sickbay(Phase::Drained, _) => return Next::Enter(Stage::Draining),
+            Owner::Sickbay(Phase::Drained | Phase::Retrying, _) => return Next::Enter(Stage::Draining),
             Owner::Sickbay(Phase::Held, _) => return Next::Enter(Stage::held("was already held")),
             // The attempts were in that record, so going on could reboot the node for ever.
             Owner::Sickbay(phase, _) if phase != Phase::Claiming => return Next::Enter(Stage::held(LOST_RECORD)),
@@ -457,7 +227,7 @@ impl Repairer {
         if own.phase() == Some(Phase::Retrying) {
             dismiss(&mut state.node.ledger, shown.unwrap_or(0));
             if call_for_a_person(&state.node).is_none() {
-                let repair = Repair { stage: Stage::Draining, failed_tests: None, ..repair.clone() };
+                let repair = Repair::new(Stage::Draining, repair.cause.clone());
                 state.slurm = Record { attempts: Vec::new(), repair: Some(repair) };
                 self.say("a person has asked for the repair to start over".into());
                 return Next::LookAgain;
@@ -489,13 +259,6 @@ impl Repairer {
     fn has_waited(&mut self, limit: Duration, facts: &Facts<'_>) -> bool {
         *self.waiting_since.get_or_insert(facts.now.monotonic) + limit <= facts.now.monotonic
     }
-
-    fn say(&mut self, what: String) {
-        if what != self.last_said {
-            self.last_said.clone_from(&what);
-            self.effects.push(Effect::Say(what));
-        }
-    }
 }
 
 /// Holds a node that has our reason although no repair is on record. Nothing says that it was ever tested.
@@ -503,17 +266,8 @@ fn adopt(own: &Node, record: &mut Record) -> Next {
     let Owner::Sickbay(phase, detail) = own.owner() else { return Next::Nothing };
     let why = if phase == Phase::Held { "was already held" } else { LOST_RECORD };
     let cause = detail.split(". Fix it, then: ").next().unwrap_or_default().into();
-    record.repair = Some(Repair { stage: Stage::held(why), cause, failed_tests: None });
+    record.repair = Some(Repair::new(Stage::held(why), cause));
     Next::LookAgain
-}
-
-fn stage(record: &Record) -> Option<&Stage> {
-    record.repair.as_ref().map(|repair| &repair.stage)
-}
-
-/// Slurm adds words of its own to a reason, after ` : `.
-fn shows(own: &Node, reason: &str) -> bool {
-    own.has("drain") && own.reason.strip_prefix(reason).is_some_and(|rest| rest.is_empty() || rest.starts_with(" : "))
 }
 
 fn attempt(repair: &Repair, state: &State, facts: &Facts<'_>) -> String {
