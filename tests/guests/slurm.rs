@@ -99,9 +99,10 @@ impl Proof<'_> {
     /// Gives the agent five looks at Slurm in which to do wrong.
     #[track_caller]
     fn assert_stays(&self, words: &str) {
-        self.await_node(words);
+        let has_no_reboot = |node: &str| !node.contains("reboot_") && !node.contains(" : reboot");
+        self.guest.wait("Slurm's words on the reboot to go", || has_no_reboot(&self.await_node(words)));
         let node = self.guest.run("sleep 10; sinfo -h -N -O 'StateComplete:|,Reason:'");
-        assert!(node.contains(words) && !node.contains("reboot_"), "{node}");
+        assert!(node.contains(words) && has_no_reboot(&node), "{node}");
         assert_eq!(&self.guest.await_boot(""), self.boots.last().unwrap());
         self.guest.say(&format!("it stays {node}"));
     }

@@ -247,10 +247,26 @@ fn the_agents_config_map_is_checked_and_other_projects_are_not() {
         &[
             ("enabled", "enable", "6 error nvml.enable", "enabled"),
             ("true\n", "true\n    hooks: {healthy: [a]}\n", "7 error hooks", "--standalone"),
+            ("true\n", "true\n    slurm: {tests: [{name: a, command: [a]}]}\n", "7 error slurm", "--standalone"),
         ],
     );
     let foreign = map.replace("sickbay", "grafana").replace("nvml", "server");
     assert_eq!(lint(format!("{foreign}---\n{POLICY}")).status, 0);
+}
+
+#[test]
+fn a_slurm_section_with_a_mistake_no_tests_or_hooks_beside_it_is_named() {
+    let tests = "tests: [{name: a, command: [a]}]";
+    assert_eq!(lint(format!("slurm: {{{tests}, maxOut: 5%, maxRebooting: 2}}")).status, 0);
+    for (config, place) in [
+        ("slurm: {maxOut: 2}".into(), "1 warning slurm"),
+        ("slurm: {tests: [{name: a, command: []}]}".into(), "1 error slurm.tests[0].command"),
+        (format!("slurm: {{{tests}, maxOut: 200%}}"), "1 error slurm.maxOut"),
+        (format!("slurm: {{{tests}, maxAttempts: 0}}"), "1 error slurm.maxAttempts"),
+        (format!("slurm: {{{tests}}}\nhooks: {{healthy: [a]}}"), "2 error hooks"),
+    ] {
+        assert_eq!(places(&lint(config)), [place]);
+    }
 }
 
 #[test]

@@ -256,7 +256,9 @@ fn stage(record: &Record) -> Option<&Stage> {
     record.repair.as_ref().map(|repair| &repair.stage)
 }
 
-/// Slurm adds words of its own to a reason, after ` : `.
+/// During a reboot Slurm adds ` : reboot issued` to the reason. If Slurm 22.05 finds those words there already, it puts
+/// them in place of the whole reason, which would then be someone else's. So they are removed once the reboot is over.
 fn shows(own: &Node, reason: &str) -> bool {
-    own.has("drain") && own.reason.strip_prefix(reason).is_some_and(|rest| rest.is_empty() || rest.starts_with(" : "))
+    let is_slurms = |rest: &str| own.is_due_to_reboot() && rest.starts_with(" : ");
+    own.has("drain") && own.reason.strip_prefix(reason).is_some_and(|rest| rest.is_empty() || is_slurms(rest))
 }

@@ -318,6 +318,17 @@ fn a_reboot_of_the_whole_fleet_that_resumes_a_held_node_releases_nothing() {
 }
 
 #[test]
+fn a_held_node_keeps_its_reason_however_often_slurm_reboots_it() {
+    let mut rig = held_for_a_part();
+    for _ in 0..3 {
+        rig.node().flag = Some("reboot_requested");
+        rig.reboot_as_asked();
+        rig.wait(1);
+        rig.assert_shows(Held, "a part must be replaced");
+    }
+}
+
+#[test]
 fn a_resume_covers_no_fault_that_came_under_someone_elses_reason() {
     let mut rig = held_for_a_part();
     rig.node().drain("RMA 1234");

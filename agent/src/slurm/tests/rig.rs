@@ -245,7 +245,10 @@ impl Rig {
         let node = self.node();
         assert_eq!(node.flag, Some("reboot_requested"), "{node:?}");
         (node.is_down, node.flag) = (true, Some("reboot_issued"));
-        node.reason += " : reboot issued";
+        node.reason = match node.reason.contains(" : reboot issued") {
+            true => "reboot issued".into(),
+            false => format!("{} : reboot issued", node.reason),
+        };
         self.machine.reboot();
         self.wait(0);
         (self.nodes[0].is_down, self.nodes[0].flag) = (false, None);
