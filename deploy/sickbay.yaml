@@ -347,6 +347,9 @@ spec:
           args:
             - --leader-elect
             - --listen=[::]:9780
+            - --history-age=30d
+            - --history-per-node=20
+            - --rack-label=topology.kubernetes.io/rack
           ports: [{name: metrics, containerPort: 9780}]
           livenessProbe:
             httpGet: {path: /healthz, port: metrics}
@@ -408,6 +411,9 @@ spec:
               args:
                 - --leader-elect
                 - --uninstall
+                - --history-age=30d
+                - --history-per-node=20
+                - --rack-label=topology.kubernetes.io/rack
 ---
 apiVersion: sickbay.dev/v1alpha1
 kind: HealthPolicy

@@ -15,9 +15,11 @@ use kube::{Api, api::PostParams, runtime::watcher};
 use sickbay_api::{NodeHealth, node_health::HEARTBEAT, text::printable};
 use sickbay_detect::{Identity, Setup, SourceStopped, Sources, Update};
 use sickbay_runtime::{REQUEST_TIMEOUT, endpoints::Readiness, watch::watch_one};
+use tokio::sync::watch;
 
 use crate::{
     actions::Actions,
+    evidence::{self, Progress},
     hooks::{self, Call},
     kubelet,
     metrics::Metrics,
@@ -50,6 +52,8 @@ struct Tasks<'a> {
     kubelet: Task<'a>,
     order: Events<'a>,
     repair_checks: Events<'a>,
+    evidence: Events<'a>,
+    order_awaits_evidence: watch::Sender<bool>,
     hook: Task<'a>,
     slurm: Task<'a>,
     slurm_reboot: Task<'a>,
@@ -97,6 +101,8 @@ impl Daemon {
             watch: self.watch(),
             report: Fuse::terminated(),
             kubelet: Fuse::terminated(),
+            evidence: events(stream::empty()),
+            order_awaits_evidence: watch::Sender::new(false),
             order: events(stream::empty()),
             repair_checks: match self.api {
                 Some(_) => events(self.actions.support(&self.setup).map(Event::RepairsChecked)),
@@ -107,6 +113,7 @@ impl Daemon {
             slurm_reboot: Fuse::terminated(),
             slurm_tests: Fuse::terminated(),
         };
+        agent.take_over_evidence(evidence::load(&self.setup));
         self.step(agent, Event::SourcesStarted(tasks.sources.names()), &mut tasks);
         let mut event = tasks.repair_checks.next().await.unwrap_or(Event::Timer);
         loop {
@@ -139,6 +146,7 @@ impl Daemon {
                 event = &mut tasks.report => return Ok(event),
                 event = &mut tasks.kubelet => return Ok(event),
                 Some(event) = tasks.order.next() => return Ok(event),
+                Some(event) = tasks.evidence.next() => return Ok(event),
                 Some(event) = tasks.repair_checks.next() => return Ok(event),
                 event = &mut tasks.hook => return Ok(event),
                 event = &mut tasks.slurm => return Ok(event),
@@ -169,7 +177,13 @@ impl Daemon {
                     Effect::Log(line) => log(line),
                 }
             }
+            if let (None, Some(request)) = (&next, agent.evidence_due()) {
+                let has_order = tasks.order_awaits_evidence.subscribe();
+                tasks.evidence = events(evidence::gather(&self.setup, request, has_order).map(Event::Evidence));
+                next = Some(Event::Evidence(Progress::Began));
+            }
         }
+        tasks.order_awaits_evidence.send_replace(agent.order_awaits_evidence());
     }
 
     fn for_slurm<'a>(&'a self, effect: slurm::Effect, tasks: &mut Tasks<'a>) {

@@ -5,6 +5,7 @@
 
 mod actions;
 mod daemon;
+mod evidence;
 mod hooks;
 mod kubelet;
 mod metrics;

@@ -52,6 +52,8 @@ pub fn build(
         order_fallback: state.order.as_ref().map(|order| order.fallback.clone()).unwrap_or_default(),
         // They are not part of the state, since each process checks for itself.
         repairs: Vec::new(),
+        // It has a file of its own.
+        evidence: None,
     }
 }
 

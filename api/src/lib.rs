@@ -9,6 +9,7 @@ mod open_enum;
 pub mod amount;
 pub mod conditions;
 pub mod crds;
+pub mod evidence;
 pub mod fault;
 pub mod keys;
 pub mod measurement;

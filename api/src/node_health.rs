@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use crate::{
     Fault, Period,
     conditions::Condition,
+    evidence::Evidence,
     measurement::TestRecord,
     order::{Order, OrderProgress, RepairSupport},
     quarantine::{Isolation, TaintedGpu},
@@ -132,6 +133,9 @@ pub struct NodeHealthStatus {
     /// Which orders would work on this host. One that is not listed, as by an older agent, is assumed to.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub repairs: Vec<RepairSupport>,
+    /// What the agent kept of the latest fatal faults, until they are acknowledged.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub evidence: Option<Box<Evidence>>,
 }
 
 open_enum! { open,

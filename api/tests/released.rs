@@ -65,8 +65,10 @@ fn every_released_word_is_still_known() {
     macro_rules! words {
         ($($name:ident)+) => { Value::from_iter([$((stringify!($name), json!($name::KNOWN))),+]) };
     }
+    use evidence::BugReportState;
     use taint::Effect;
     let known = words!(
+        Activity BugReportState
         Action AttemptResult ClearRule ConditionPolicy ConditionStatus Day DrainAction Effect EnforcementMode Extent
         FaultKind HeldBy IsolationMode Mode OnTimeout OrderAction OrderState Outcome Ownership Phase Platform Preset RebootKind
         ReleaseRequest RepairAction RequestPhase RolloutPhase RuleScope SourceState StuckAction SuspectKind Verdict

@@ -231,6 +231,8 @@ pub enum ClusterCommand {
         #[command(flatten)]
         output: Output,
     },
+    /// Report availability, lost GPU-hours and their causes over a range of time
+    Report(crate::report::Options),
     /// Write an archive of a node's faults and evidence, for a hardware return
     Bundle {
         #[arg(value_parser = node_name)]

@@ -3,8 +3,8 @@
 use jiff::Timestamp;
 use kube::ResourceExt;
 use sickbay_api::{
-    HealthPolicy, Quarantine, conditions::Condition, node_health::NodeHealthStatus, quarantine::QuarantineStatus,
-    silence::Silence,
+    HealthPolicy, Quarantine, conditions::Condition, node_health::NodeHealthStatus, policy::History,
+    quarantine::QuarantineStatus, silence::Silence,
 };
 use sickbay_core::{
     fleet::{AGENT_TIMEOUT, Fleet},
@@ -41,4 +41,10 @@ pub fn condition<'a>(policy: &'a HealthPolicy, kind: &str, status: &str) -> Opti
 
 pub fn is_read(policy: &HealthPolicy) -> bool {
     policy.status.as_ref().map(|status| status.observed_generation) == policy.metadata.generation
+}
+
+/// The controller's settings, as the policies' statuses show them. Release 0.1 shows none, and has the defaults.
+pub fn history_settings(fleet: &Fleet) -> History {
+    let shown = fleet.policies.all().filter_map(|policy| policy.status.as_ref()?.history.as_ref());
+    shown.max_by_key(|history| history.pruned_before).cloned().unwrap_or_default()
 }

@@ -12,6 +12,7 @@ mod lookup;
 mod output;
 mod peers;
 mod policy_file;
+mod report;
 mod scan;
 mod screen;
 mod selector;
@@ -105,6 +106,7 @@ async fn run_on(cluster: &Cluster, command: ClusterCommand) -> anyhow::Result<Ex
             let scope = Scope { node: node.as_deref(), selector: selector.as_deref() };
             show::history::run(cluster, scope, since, output.layout).await
         }
+        ClusterCommand::Report(options) => report::run(cluster, options).await,
         ClusterCommand::Bundle { node, file } => {
             show::bundle::run(cluster, &follow_node(cluster, &node).await?.fleet, &node, file).await
         }

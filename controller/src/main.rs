@@ -6,6 +6,7 @@ use std::{net::SocketAddr, path::PathBuf, pin::pin, process::ExitCode};
 
 use clap::Parser;
 use election::Election;
+use sickbay_api::{Period, policy::History};
 use sickbay_controller::io::{Controller, metrics::Metrics};
 use sickbay_core::{fleet::Settings, names};
 
@@ -31,6 +32,15 @@ struct Options {
     /// The node that this controller runs on, which is repaired last
     #[arg(long, env = "NODE_NAME", value_name = "NAME")]
     node_name: Option<String>,
+    /// How long a closed session is kept; at least 30d
+    #[arg(long, value_name = "DURATION", default_value_t = History::AGE, value_parser = history_age)]
+    history_age: Period,
+    /// How many closed sessions are kept for each node; at least 20
+    #[arg(long, value_name = "N", default_value_t = History::PER_NODE, value_parser = history_per_node)]
+    history_per_node: usize,
+    /// The Node label that names a rack, in metrics and reports
+    #[arg(long, value_name = "KEY", default_value = History::RACK_LABEL, value_parser = label_key)]
+    rack_label: String,
     /// Work only while holding the Lease sickbay-controller. Without this, run one controller per cluster
     #[arg(long)]
     leader_elect: bool,
@@ -43,6 +53,24 @@ fn namespace(name: &str) -> Result<String, &'static str> {
     names::is_dns_label(name)
         .then(|| name.into())
         .ok_or("a namespace is 1 to 63 lower-case letters, digits and hyphens")
+}
+
+fn history_age(text: &str) -> Result<Period, String> {
+    at_least(History::AGE, text.parse::<Period>().map_err(|error| error.to_string())?)
+}
+
+fn history_per_node(text: &str) -> Result<usize, String> {
+    at_least(History::PER_NODE, text.parse::<u16>().map_err(|error| error.to_string())?.into())
+}
+
+fn at_least<T: PartialOrd + std::fmt::Display>(least: T, value: T) -> Result<T, String> {
+    (value >= least)
+        .then_some(value)
+        .ok_or(format!("the least is {least}, since the cap on repairs counts closed sessions"))
+}
+
+fn label_key(key: &str) -> Result<String, &'static str> {
+    names::is_key(key).then(|| key.into()).ok_or("expected a label's key, such as example.com/rack")
 }
 
 fn main() -> ExitCode {
@@ -69,6 +97,12 @@ fn main() -> ExitCode {
             lease_namespace: options.lease_namespace,
             own_node: options.node_name,
             uninstalling: options.uninstall,
+            history: History {
+                age: options.history_age,
+                per_node: options.history_per_node,
+                rack_label: options.rack_label,
+                pruned_before: None,
+            },
         };
         // The watches start only now, so a new leader's caches are fresh. Every step is safe to interrupt.
         let work = async {

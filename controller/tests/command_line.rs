@@ -19,3 +19,15 @@ fn a_missing_kubeconfig_is_named() {
 fn a_bad_namespace_is_explained() {
     assert!(refusal(&["--kubeconfig", "/no/such/file", "--namespace", "Sick Bay"]).contains("lower-case letters"));
 }
+
+#[test]
+fn a_history_too_short_for_the_cap_on_repairs_is_refused() {
+    for (flag, words) in [
+        ("--history-age=29d", "the least is 30d"),
+        ("--history-age=90", "not a duration"),
+        ("--history-per-node=19", "the least is 20"),
+        ("--rack-label=a rack", "a label's key"),
+    ] {
+        assert!(refusal(&["--kubeconfig", "/no/such/file", flag]).contains(words), "{flag}");
+    }
+}

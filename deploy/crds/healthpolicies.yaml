@@ -1371,6 +1371,35 @@ spec:
                 format: int64
                 minimum: 0.0
                 type: integer
+              history:
+                description: >-
+                  The controller's settings for closed sessions, which are the same for every
+                  policy.
+                nullable: true
+                properties:
+                  age:
+                    default: 30d
+                    description: How long a closed session is kept.
+                    pattern: ^([0-9]{1,8}(ms|s|m|h|d)){1,5}$
+                    type: string
+                  perNode:
+                    default: 20
+                    description: How many are kept for each node.
+                    format: int64
+                    minimum: 0.0
+                    type: integer
+                  prunedBefore:
+                    description: "Present once `age` has been raised: sessions that closed before this time had been deleted by then."
+                    format: date-time
+                    nullable: true
+                    pattern: >-
+                      ^([0-8]|9[0-8]|99[0-8]|999[0-8]|9999-(0|1[01]|12-[0-2]))[-0-9]*T[0-9:]{8}(\.[0-9]{1,9})?(Z|[+-][01].:[0-5].)$|^9999-12-30T([01].:..:..|2[01]:..:..|22:00:00)(\.[0-9]{1,9})?Z$
+                    type: string
+                  rackLabel:
+                    default: topology.kubernetes.io/rack
+                    description: The Node label that names a rack, in metrics and reports.
+                    type: string
+                type: object
               incident:
                 description: The storm that stops new disruption.
                 nullable: true

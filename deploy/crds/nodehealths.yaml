@@ -535,6 +535,103 @@ spec:
                 format: int64
                 minimum: 0.0
                 type: integer
+              evidence:
+                description: What the agent kept of the latest fatal faults, until they are acknowledged.
+                nullable: true
+                properties:
+                  bootID:
+                    default: ""
+                    type: string
+                  bugReport:
+                    description: Present where the agent is configured to run nvidia-bug-report.sh.
+                    nullable: true
+                    properties:
+                      bytes:
+                        default: 0
+                        format: int64
+                        minimum: 0.0
+                        type: integer
+                      message:
+                        default: ""
+                        description: Why it is not complete.
+                        type: string
+                      path:
+                        default: ""
+                        description: The file, as the agent sees it. Empty if there is none.
+                        type: string
+                      state:
+                        default: Running
+                        description: Running, Complete, CutShort or Failed.
+                        type: string
+                    type: object
+                  devices:
+                    default: []
+                    description: The devices that the faults name, or the first GPUs if they name none.
+                    items:
+                      properties:
+                        counters:
+                          additionalProperties:
+                            format: int64
+                            minimum: 0.0
+                            type: integer
+                          default: {}
+                          type: object
+                        pci:
+                          default: ""
+                          type: string
+                        product:
+                          default: ""
+                          type: string
+                        readAt:
+                          description: >-
+                            When NVML last gave the GPU's counters. That is before the fault if the GPU has
+                            stopped answering.
+                          format: date-time
+                          nullable: true
+                          pattern: >-
+                            ^([0-8]|9[0-8]|99[0-8]|999[0-8]|9999-(0|1[01]|12-[0-2]))[-0-9]*T[0-9:]{8}(\.[0-9]{1,9})?(Z|[+-][01].:[0-5].)$|^9999-12-30T([01].:..:..|2[01]:..:..|22:00:00)(\.[0-9]{1,9})?Z$
+                          type: string
+                        serial:
+                          default: ""
+                          type: string
+                        uuid:
+                          default: ""
+                          type: string
+                        vbios:
+                          default: ""
+                          type: string
+                      type: object
+                    type: array
+                  driverVersion:
+                    default: ""
+                    description: Of the GPUs' kernel module.
+                    type: string
+                  faults:
+                    default: []
+                    description: Those faults, such as `Xid 79 on 0000:3b:00`.
+                    items:
+                      type: string
+                    type: array
+                  kernelLog:
+                    default: ""
+                    description: The lines around the first fault, and the latest ones.
+                    type: string
+                  kernelVersion:
+                    default: ""
+                    type: string
+                  sequence:
+                    default: 0
+                    description: The highest sequence of the faults that it was taken for.
+                    format: int64
+                    minimum: 0.0
+                    type: integer
+                  takenAt:
+                    default: "1970-01-01T00:00:00Z"
+                    format: date-time
+                    pattern: >-
+                      ^([0-8]|9[0-8]|99[0-8]|999[0-8]|9999-(0|1[01]|12-[0-2]))[-0-9]*T[0-9:]{8}(\.[0-9]{1,9})?(Z|[+-][01].:[0-5].)$|^9999-12-30T([01].:..:..|2[01]:..:..|22:00:00)(\.[0-9]{1,9})?Z$
+                    type: string
+                type: object
               faults:
                 default: []
                 description: >-

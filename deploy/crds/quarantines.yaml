@@ -138,6 +138,245 @@ spec:
           status:
             nullable: true
             properties:
+              account:
+                description: What reports and hardware returns need.
+                nullable: true
+                properties:
+                  evidence:
+                    description: "What the agent kept before a repair: its first record and its latest."
+                    items:
+                      properties:
+                        bootID:
+                          default: ""
+                          type: string
+                        bugReport:
+                          description: Present where the agent is configured to run nvidia-bug-report.sh.
+                          nullable: true
+                          properties:
+                            bytes:
+                              default: 0
+                              format: int64
+                              minimum: 0.0
+                              type: integer
+                            message:
+                              default: ""
+                              description: Why it is not complete.
+                              type: string
+                            path:
+                              default: ""
+                              description: The file, as the agent sees it. Empty if there is none.
+                              type: string
+                            state:
+                              default: Running
+                              description: Running, Complete, CutShort or Failed.
+                              type: string
+                          type: object
+                        devices:
+                          default: []
+                          description: The devices that the faults name, or the first GPUs if they name none.
+                          items:
+                            properties:
+                              counters:
+                                additionalProperties:
+                                  format: int64
+                                  minimum: 0.0
+                                  type: integer
+                                default: {}
+                                type: object
+                              pci:
+                                default: ""
+                                type: string
+                              product:
+                                default: ""
+                                type: string
+                              readAt:
+                                description: >-
+                                  When NVML last gave the GPU's counters. That is before the fault if the GPU has
+                                  stopped answering.
+                                format: date-time
+                                nullable: true
+                                pattern: >-
+                                  ^([0-8]|9[0-8]|99[0-8]|999[0-8]|9999-(0|1[01]|12-[0-2]))[-0-9]*T[0-9:]{8}(\.[0-9]{1,9})?(Z|[+-][01].:[0-5].)$|^9999-12-30T([01].:..:..|2[01]:..:..|22:00:00)(\.[0-9]{1,9})?Z$
+                                type: string
+                              serial:
+                                default: ""
+                                type: string
+                              uuid:
+                                default: ""
+                                type: string
+                              vbios:
+                                default: ""
+                                type: string
+                            type: object
+                          type: array
+                        driverVersion:
+                          default: ""
+                          description: Of the GPUs' kernel module.
+                          type: string
+                        faults:
+                          default: []
+                          description: Those faults, such as `Xid 79 on 0000:3b:00`.
+                          items:
+                            type: string
+                          type: array
+                        kernelLog:
+                          default: ""
+                          description: The lines around the first fault, and the latest ones.
+                          type: string
+                        kernelVersion:
+                          default: ""
+                          type: string
+                        sequence:
+                          default: 0
+                          description: The highest sequence of the faults that it was taken for.
+                          format: int64
+                          minimum: 0.0
+                          type: integer
+                        takenAt:
+                          default: "1970-01-01T00:00:00Z"
+                          format: date-time
+                          pattern: >-
+                            ^([0-8]|9[0-8]|99[0-8]|999[0-8]|9999-(0|1[01]|12-[0-2]))[-0-9]*T[0-9:]{8}(\.[0-9]{1,9})?(Z|[+-][01].:[0-5].)$|^9999-12-30T([01].:..:..|2[01]:..:..|22:00:00)(\.[0-9]{1,9})?Z$
+                          type: string
+                      type: object
+                    type: array
+                  faultAt:
+                    description: When the first fault was seen, by the controller's clock.
+                    format: date-time
+                    nullable: true
+                    pattern: >-
+                      ^([0-8]|9[0-8]|99[0-8]|999[0-8]|9999-(0|1[01]|12-[0-2]))[-0-9]*T[0-9:]{8}(\.[0-9]{1,9})?(Z|[+-][01].:[0-5].)$|^9999-12-30T([01].:..:..|2[01]:..:..|22:00:00)(\.[0-9]{1,9})?Z$
+                    type: string
+                  node:
+                    description: The node, as the session found it.
+                    nullable: true
+                    properties:
+                      gpus:
+                        default: 0
+                        format: int64
+                        maximum: 4294967295
+                        minimum: 0.0
+                        type: integer
+                      knownSince:
+                        description: When its NodeHealth was made.
+                        format: date-time
+                        nullable: true
+                        pattern: >-
+                          ^([0-8]|9[0-8]|99[0-8]|999[0-8]|9999-(0|1[01]|12-[0-2]))[-0-9]*T[0-9:]{8}(\.[0-9]{1,9})?(Z|[+-][01].:[0-5].)$|^9999-12-30T([01].:..:..|2[01]:..:..|22:00:00)(\.[0-9]{1,9})?Z$
+                        type: string
+                      labels:
+                        additionalProperties:
+                          type: string
+                        default: {}
+                        description: >-
+                          Up to 64, without those of Node Feature Discovery and those that place the GPU
+                          Operator's pods.
+                        type: object
+                    type: object
+                  parts:
+                    description: "While the session is open: the part that each place was last seen to hold."
+                    items:
+                      properties:
+                        kind:
+                          default: ""
+                          description: gpu or nic.
+                          type: string
+                        pci:
+                          default: ""
+                          type: string
+                        serial:
+                          nullable: true
+                          type: string
+                        slot:
+                          nullable: true
+                          type: string
+                        uuid:
+                          nullable: true
+                          type: string
+                      type: object
+                    type: array
+                  stretches:
+                    default: []
+                    description: >-
+                      How the session has spent its time. Each stretch lasts until the next one, or
+                      until the session closes.
+                    items:
+                      properties:
+                        activity:
+                          default: InService
+                          description: InService; Work; or waiting, out of service, for a Limit, a Window or a Person.
+                          type: string
+                        loneGPU:
+                          description: Only one GPU was out of service.
+                          type: boolean
+                        planned:
+                          description: It was for maintenance, a drill or a cloud's notice, and no fault had come.
+                          type: boolean
+                        since:
+                          default: "1970-01-01T00:00:00Z"
+                          format: date-time
+                          pattern: >-
+                            ^([0-8]|9[0-8]|99[0-8]|999[0-8]|9999-(0|1[01]|12-[0-2]))[-0-9]*T[0-9:]{8}(\.[0-9]{1,9})?(Z|[+-][01].:[0-5].)$|^9999-12-30T([01].:..:..|2[01]:..:..|22:00:00)(\.[0-9]{1,9})?Z$
+                          type: string
+                      type: object
+                    type: array
+                  swaps:
+                    description: The parts that were exchanged while the session was open.
+                    items:
+                      properties:
+                        new:
+                          default:
+                            kind: ""
+                            pci: ""
+                          properties:
+                            kind:
+                              default: ""
+                              description: gpu or nic.
+                              type: string
+                            pci:
+                              default: ""
+                              type: string
+                            serial:
+                              nullable: true
+                              type: string
+                            slot:
+                              nullable: true
+                              type: string
+                            uuid:
+                              nullable: true
+                              type: string
+                          type: object
+                        noticedAt:
+                          default: "1970-01-01T00:00:00Z"
+                          format: date-time
+                          pattern: >-
+                            ^([0-8]|9[0-8]|99[0-8]|999[0-8]|9999-(0|1[01]|12-[0-2]))[-0-9]*T[0-9:]{8}(\.[0-9]{1,9})?(Z|[+-][01].:[0-5].)$|^9999-12-30T([01].:..:..|2[01]:..:..|22:00:00)(\.[0-9]{1,9})?Z$
+                          type: string
+                        old:
+                          default:
+                            kind: ""
+                            pci: ""
+                          properties:
+                            kind:
+                              default: ""
+                              description: gpu or nic.
+                              type: string
+                            pci:
+                              default: ""
+                              type: string
+                            serial:
+                              nullable: true
+                              type: string
+                            slot:
+                              nullable: true
+                              type: string
+                            uuid:
+                              nullable: true
+                              type: string
+                          type: object
+                      type: object
+                    type: array
+                type: object
               allocatableGPUs:
                 default: 0
                 description: |-

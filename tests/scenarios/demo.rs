@@ -110,7 +110,8 @@ fn assert_every_query_finds_its_metrics(directory: &Path, kernel_log: &str) {
     let dashboard = read("deploy/dashboard.json");
     let panels = serde_json::from_str::<Value>(&dashboard).unwrap()["panels"].take();
     let queries = panels.as_array().unwrap().iter().flat_map(|panel| panel["targets"].as_array().unwrap());
-    let queries: Vec<_> = queries.map(|it| it["expr"].as_str().unwrap().replace("$policy", "gpu")).collect();
+    let queries: Vec<_> =
+        queries.map(|it| it["expr"].as_str().unwrap().replace("$policy", "gpu").replace("$__range", "1h")).collect();
     // A fall-back would hide a misspelt name, and so would an alert's threshold.
     let plain = queries.iter().map(|query| query.trim_end_matches(" or vector(0)"));
     let text = dashboard + &read("deploy/alerts.yaml");

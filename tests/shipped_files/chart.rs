@@ -37,6 +37,21 @@ fn the_agent_gets_only_what_its_features_need() {
 }
 
 #[test]
+fn the_history_reaches_the_controller_and_the_uninstaller_and_a_bug_report_can_reach_the_host() {
+    let values = "controller: {historyAge: 90d, historyPerNode: 50, rackLabel: example.test/rack}";
+    let objects = render(values).unwrap();
+    for kind in ["Deployment", "CronJob"] {
+        let rendered = objects.iter().find(|it| it["kind"] == kind).unwrap().to_string();
+        let flags = r#""--history-age=90d","--history-per-node=50","--rack-label=example.test/rack""#;
+        assert!(rendered.contains(flags), "{rendered}");
+    }
+    assert!(render("controller: {historyAge: 7d}").unwrap_err().contains("historyAge"));
+    let values = "agent: {reboot: false, config: {evidence: {bugReport: true}}}";
+    assert_eq!(pod_of("DaemonSet", values)["spec"]["hostPID"], true);
+    assert!(render(&values.replace("reboot", "nvml")).unwrap_err().contains("needs agent.nvml"));
+}
+
+#[test]
 fn no_cloud_is_asked_and_the_hosts_network_is_not_used_unless_the_values_say_so() {
     let rendered = |values| {
         let objects = render(values).unwrap();

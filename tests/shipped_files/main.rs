@@ -2,6 +2,7 @@
 
 mod alerts;
 mod chart;
+mod dashboard;
 mod linted;
 mod manual;
 mod platforms;

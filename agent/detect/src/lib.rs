@@ -6,6 +6,7 @@
 mod child;
 mod clock;
 mod config;
+pub mod evidence;
 mod hardware;
 mod host;
 mod identity;

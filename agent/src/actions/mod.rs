@@ -13,8 +13,8 @@ use sickbay_api::{
 use sickbay_detect::{Host, Setup};
 use sickbay_slurm::Node;
 
-pub use self::reboot::RebootMethod;
 use self::systemd::Checked;
+pub use self::{reboot::RebootMethod, reset::Smi};
 use crate::{
     order::{Allowed, Outcome},
     slurm::Rebooter,

@@ -9,7 +9,7 @@ use sickbay_api::{
 };
 use sickbay_detect::{Observation, Round};
 
-use crate::{hooks::Call, kubelet::Allocation, order::Outcome, slurm};
+use crate::{evidence::Progress, hooks::Call, kubelet::Allocation, order::Outcome, slurm};
 
 #[derive(Clone, Copy, Debug)]
 pub struct Now {
@@ -46,6 +46,8 @@ pub enum Event {
         has_succeeded: bool,
     },
     Slurm(slurm::Event),
+    /// How far the gathering of [`super::Agent::evidence_due`] has got.
+    Evidence(Progress),
     /// Time has passed. Send this at [`super::Agent::next_wake`]; more often does no harm.
     Timer,
 }

@@ -7,6 +7,7 @@
 
 mod disk;
 mod event;
+mod evidence;
 mod holders;
 mod reporter;
 #[cfg(test)]
@@ -22,7 +23,7 @@ use sickbay_detect::{Config, Observation, Round, Urgency};
 use sickbay_runtime::clock::StepDetector;
 
 pub use self::event::{Effect, Event, Log, Now, WriteError};
-use self::{disk::Disk, holders::Holders, reporter::Reporter};
+use self::{disk::Disk, evidence::Gathering, holders::Holders, reporter::Reporter};
 use crate::{
     hooks::{Call, Schedule},
     order::{self, Allowed, Claim, Next, Outcome, TakenOrder},
@@ -74,6 +75,7 @@ pub struct Agent {
     disk: Disk,
     reporter: Reporter,
     holders: Holders,
+    evidence: Gathering,
     claim: Option<Claim>,
     started: Option<Started>,
     hooks: Schedule,
@@ -105,6 +107,7 @@ impl Agent {
             disk: Disk::new(now.monotonic),
             reporter: Reporter::new(now.monotonic),
             holders: Holders::default(),
+            evidence: Gathering::default(),
             claim: None,
             started: None,
             hooks: Schedule::default(),
@@ -127,12 +130,26 @@ impl Agent {
     /// When there is something to do even if nothing happens before.
     pub fn next_wake(&self) -> Option<Instant> {
         let standalone = [self.hooks.due(), self.repairer.due()];
-        [self.report_due(), self.disk.save_due(), self.holders.due].into_iter().chain(standalone).flatten().min()
+        [self.report_due(), self.disk.save_due(), self.holders.due, self.evidence.wait_ends()].into_iter().chain(standalone).flatten().min()
     }
 
     /// Whether the next report is due before the heartbeat, because it has something new to say.
     pub fn has_changes_to_report(&self) -> bool {
         self.reporter.has_unsent_changes() && self.report_due().is_some()
+    }
+
+    /// Takes what an earlier process kept. Call before the first event.
+    pub(crate) fn take_over_evidence(&mut self, kept: Option<Box<crate::evidence::Kept>>) {
+        self.evidence.kept = kept;
+    }
+
+    /// The evidence that should be gathered now, if any.
+    pub(crate) fn evidence_due(&self) -> Option<crate::evidence::Request> {
+        self.config.evidence.enabled.then(|| self.evidence.due(&self.state))?
+    }
+
+    pub(crate) fn order_awaits_evidence(&self) -> bool {
+        self.evidence.wait_ends().is_some()
     }
 
     pub fn step(&mut self, event: Event, now: Now) -> Vec<Effect> {
@@ -141,6 +158,7 @@ impl Agent {
             self.disk.changed(Urgency::Routine);
             self.effects.push(Effect::Log(Log::ClockStepped(step)));
         }
+        self.evidence.follow_clock(now.monotonic);
         self.take(event, now);
         match self.after_save.take() {
             Some(stage) => self.run(stage, now),
@@ -185,6 +203,11 @@ impl Agent {
             Event::OrderRan(outcome) => self.take_outcome(outcome, now),
             Event::HookRan { call, has_succeeded } => self.take_hook_result(&call, has_succeeded, now),
             Event::Slurm(event) => self.slurm_event = Some(event),
+            Event::Evidence(progress) => {
+                if self.evidence.take(progress, &self.state) {
+                    self.reporter.changed(Urgency::Urgent);
+                }
+            }
             Event::Timer => {}
         }
     }
@@ -317,6 +340,7 @@ impl Agent {
         };
         match order::next(&facts) {
             Next::Nothing => self.prepare_report(None, now),
+            Next::Accept(_) if self.evidence.holds_back_order(now.monotonic) => self.prepare_report(None, now),
             Next::Accept(order) => {
                 self.reporter.changed(Urgency::Urgent);
                 self.prepare_report(Some(order), now);
@@ -367,6 +391,7 @@ impl Agent {
         let previous = health.status.as_ref().map_or(&[][..], |report| &report.conditions);
         let mut status = report::build(&self.state, observed, self.disk.error.as_deref(), previous, now.wall);
         status.repairs.clone_from(&self.repairs);
+        status.evidence = self.evidence.kept.as_ref().and_then(|kept| kept.owed(&self.state)).cloned().map(Box::new);
         if let Some(order) = accepting {
             status.order = Some(TakenOrder::new(&order, OrderState::Accepted, "").progress);
             // These were about the order before.

@@ -38,6 +38,9 @@ int nvmlDeviceGetCount_v2(unsigned *count) { *count = setting("gpus", 2); return
 int nvmlDeviceGetHandleByIndex_v2(unsigned index, gpu *device) { *device = index + 1; return of(*device, "open", OK); }
 int nvmlDeviceGetUUID(gpu device, char *text, unsigned size) { snprintf(text, size, device < 100 ? "GPU-%zu" : "MIG-%zu", device); return OK; }
 int nvmlDeviceGetSerial(gpu device, char *text, unsigned size) { snprintf(text, size, "S%zu", device); return OK; }
+int nvmlDeviceGetName(gpu device, char *text, unsigned size) { snprintf(text, size, "Stand-in GPU"); return OK; }
+int nvmlDeviceGetVbiosVersion(gpu device, char *text, unsigned size) { snprintf(text, size, "96.00.0%zu", device); return OK; }
+int nvmlDeviceGetPcieReplayCounter(gpu device, unsigned *count) { *count = of(device, "replays", 0); return OK; }
 
 struct pci { char legacy[16]; unsigned domain, bus, device, id, subsystem; char address[32]; };
 int nvmlDeviceGetPciInfo_v3(gpu device, struct pci *pci) {

@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::conditions::Condition;
+use crate::{Period, conditions::Condition};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
@@ -37,6 +37,36 @@ pub struct HealthPolicyStatus {
     /// The tests and repair steps that fail on node after node, and so stop escalation.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub suspects: Vec<Suspect>,
+    /// The controller's settings for closed sessions, which are the same for every policy.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub history: Option<History>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+pub struct History {
+    /// How long a closed session is kept.
+    pub age: Period,
+    /// How many are kept for each node.
+    pub per_node: usize,
+    /// The Node label that names a rack, in metrics and reports.
+    pub rack_label: String,
+    /// Present once `age` has been raised: sessions that closed before this time had been deleted by then.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub pruned_before: Option<Timestamp>,
+}
+
+impl History {
+    /// The defaults, which are also the least. The cap on repairs counts closed sessions, so it needs them kept.
+    pub const AGE: Period = Period::hours(30 * 24);
+    pub const PER_NODE: usize = 20;
+    pub const RACK_LABEL: &str = "topology.kubernetes.io/rack";
+}
+
+impl Default for History {
+    fn default() -> Self {
+        Self { age: Self::AGE, per_node: Self::PER_NODE, rack_label: Self::RACK_LABEL.into(), pruned_before: None }
+    }
 }
 
 open_enum! { open,

@@ -1,9 +1,11 @@
 //! `Quarantine`: one session on one node. Closed ones are the history.
 
+mod account;
 mod isolation;
 mod progress;
 mod scope;
 
+pub use account::*;
 pub use isolation::*;
 use jiff::Timestamp;
 use kube::{CustomResource, KubeSchema};
@@ -157,6 +159,9 @@ pub struct QuarantineStatus {
     pub closed_at: Option<Timestamp>,
     /// The latest changes of phase and reason.
     pub timeline: Vec<Moment>,
+    /// What reports and hardware returns need.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub account: Option<Box<Account>>,
     /// What people have asked of the session.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub requests: Vec<Request>,
@@ -353,6 +358,10 @@ impl Quarantine {
 
     pub fn extent(&self) -> Extent {
         self.scope().map_or(Extent::Node, |scope| scope.extent)
+    }
+
+    pub fn account(&self) -> Option<&Account> {
+        self.status.as_ref()?.account.as_deref()
     }
 
     pub fn workloads(&self) -> Option<&Workloads> {

@@ -18,7 +18,7 @@ use sickbay_api::Quarantine;
 use sickbay_core::fleet::Fleet;
 use sickbay_runtime::now;
 
-use super::{explain, history};
+use super::{diagnostics, explain, history};
 use crate::{
     cluster::Cluster,
     lookup::{opened_at, report, status_of},
@@ -28,6 +28,8 @@ use crate::{
 pub async fn run(cluster: &Cluster, fleet: &Fleet, node: &str, path: Option<PathBuf>) -> anyhow::Result<ExitCode> {
     let now = now();
     let mut files = contents(fleet, now, node)?;
+    files.extend(diagnostics::files(fleet, node));
+    let fetching = diagnostics::how_to_fetch(fleet, node);
     if let Some(node) = cluster.ask(cluster.all::<Node>().get_opt(node)).await? {
         // The archive leaves the site, so addresses, images and annotations stay out of it.
         let status = node.status.clone().unwrap_or_default();
@@ -49,6 +51,7 @@ pub async fn run(cluster: &Cluster, fleet: &Fleet, node: &str, path: Option<Path
     written.with_context(|| format!("cannot write {}", path.display()))?;
     let names: Vec<_> = files.iter().map(|(name, _)| *name).collect();
     say(Tone::Plain, format!("Wrote {}: {}", path.display(), names.join(", ")))?;
+    fetching.iter().try_for_each(|line| say(Tone::Plain, line))?;
     Ok(ExitCode::SUCCESS)
 }
 

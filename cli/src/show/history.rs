@@ -14,12 +14,12 @@ use serde::Serialize;
 use serde_json::json;
 use sickbay_api::{
     Period, Quarantine,
-    quarantine::{Extent, Outcome},
+    quarantine::{Extent, Outcome, Swap},
     text::some_of,
     workload::AffectedPod,
 };
 use sickbay_core::{
-    HISTORY_AGE, HISTORY_LENGTH,
+    account::ended_in_repair,
     attention::{cause_of, faulty_since},
     fleet::{Fleet, groups::is_for_fault},
     reason::Reason,
@@ -29,7 +29,7 @@ use sickbay_runtime::now;
 use super::Page;
 use crate::{
     cluster::{Cluster, Scope},
-    lookup::{opened_at, status_of},
+    lookup::{history_settings, opened_at, status_of},
     screen::{Layout, Screen, Tone, count, length, or_dash},
 };
 
@@ -57,6 +57,7 @@ struct Entry {
     serials: BTreeSet<String>,
     scope: Extent,
     pods: Vec<AffectedPod>,
+    swaps: Vec<Swap>,
 }
 
 #[derive(Serialize)]
@@ -84,13 +85,14 @@ impl Entry {
             outcome: status.outcome,
             seconds: status.closed_at.map(|time| time.duration_since(opened_at).as_secs()),
             for_fault: is_for_fault(session) && !restored && !is_handed_on,
-            seconds_to_repair: repair.map(|took| took.as_secs().max(0)),
+            seconds_to_repair: repair.filter(|_| ended_in_repair(session)).map(|took| took.as_secs().max(0)),
             restored,
             isolated: status.isolation.is_some(),
             repairs: status.repairs.iter().map(|attempt| attempt.action.to_string()).collect(),
             serials: status.devices.iter().filter_map(|device| device.serial.clone()).collect(),
             scope: session.extent(),
             pods: session.workloads().map(|workloads| workloads.pods.clone()).unwrap_or_default(),
+            swaps: session.account().map(|account| account.swaps.clone()).unwrap_or_default(),
         }
     }
 
@@ -125,9 +127,7 @@ impl Entry {
 pub fn page(fleet: &Fleet, is_wanted: impl Fn(&Quarantine) -> bool, is_wide: bool) -> Page {
     let mut entries: Vec<_> = fleet.sessions.all().filter(|it| is_wanted(it)).map(|it| Entry::of(it)).collect();
     entries.sort_by_key(|entry| Reverse(entry.opened_at));
-    let recovered = entries
-        .iter()
-        .filter(|it| it.for_fault && it.isolated && matches!(it.outcome, Some(Outcome::Recovered | Outcome::Replaced)));
+    let recovered = entries.iter().filter(|it| it.for_fault);
     let mut times: Vec<_> = recovered.filter_map(|entry| entry.seconds_to_repair).collect();
     times.sort_unstable();
     let percentile = |percent: usize| times.get((times.len() * percent).div_ceil(100).saturating_sub(1)).copied();
@@ -159,13 +159,22 @@ pub fn page(fleet: &Fleet, is_wanted: impl Fn(&Quarantine) -> bool, is_wide: boo
             screen.table("", titles, offenders.iter().map(|offender| (Tone::Plain, cells(offender))));
         }
     }
+    let swaps: Vec<_> = entries.iter().flat_map(|entry| entry.swaps.iter().map(move |swap| (entry, swap))).collect();
+    if !swaps.is_empty() {
+        screen.heading("Parts that were exchanged");
+        let cells = |entry: &Entry, swap: &Swap| {
+            vec![swap.noticed_at.strftime("%F %R").to_string(), entry.node.clone(), swap.to_string()]
+        };
+        screen.table("", "SEEN (UTC),NODE,PART", swaps.iter().map(|(entry, swap)| (Tone::Plain, cells(entry, swap))));
+    }
     screen.gap();
-    screen.line(format!("Closed sessions are kept for {HISTORY_AGE}, and at most {HISTORY_LENGTH} for each node."));
+    let kept = history_settings(fleet);
+    screen.line(format!("Closed sessions are kept for {}, and at most {} for each node.", kept.age, kept.per_node));
     let data = json!({
         "sessions": entries,
         "secondsToRepair": {"count": times.len(), "median": percentile(50), "p90": percentile(90), "max": percentile(100)},
         "repeatOffenders": {"nodes": nodes, "serials": serials},
-        "retention": {"age": HISTORY_AGE, "perNode": HISTORY_LENGTH},
+        "retention": {"age": kept.age, "perNode": kept.per_node},
     });
     Page { screen, data, needs_person: false }
 }

@@ -2,6 +2,7 @@
 
 mod attention;
 pub mod bundle;
+mod diagnostics;
 pub mod explain;
 pub mod history;
 mod measurements;

@@ -11,12 +11,14 @@
 //! attention  reports                               what people see: derived, never read back
 //! rollout                                          sessions for node after node
 //! session                                          a typed stage, and one match that steps it
+//! account                                          what a session records for reports and returns
 //! readiness  isolation  drain  repair  validation  each job that a session has done
 //! dra  gpu_operator  trigger  scope  workload      what is known of a node, and of the pods on it
 //! policy  fleet                                    compiled policies; caches; late writes
 //! names  objects  effect  reason  restored         what a decision reads, may ask for, and waits on
 //! ```
 
+pub mod account;
 pub mod attention;
 mod decide;
 mod dra;
@@ -44,7 +46,6 @@ mod workload;
 pub use decide::{Decision, decide};
 pub use gpu_operator::UpgradeBudget;
 pub use isolation::daemon_sets::{Setting, shut_out_sets};
-pub use node::{HISTORY_AGE, HISTORY_LENGTH};
 pub use repair::unavailable as repair_unavailable;
 pub use rollout::places as rollout_order;
 pub use session::{

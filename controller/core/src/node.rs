@@ -3,7 +3,7 @@
 use std::{cmp::Reverse, sync::Arc};
 
 use kube::{Resource, ResourceExt};
-use sickbay_api::{NodeHealth, Period, Quarantine, node_health::NodeHealthSpec};
+use sickbay_api::{NodeHealth, Quarantine, node_health::NodeHealthSpec};
 
 use crate::{
     effect::{DONE, Effect, Flow, Write, act, write_health},
@@ -16,10 +16,6 @@ use crate::{
     validation::{idle, new_nodes, records},
     workload::hits,
 };
-
-/// Closed sessions are kept this long, and this many for each node.
-pub const HISTORY_AGE: Period = Period::hours(30 * 24);
-pub const HISTORY_LENGTH: usize = 20;
 
 pub fn decide(world: &World, name: &str) -> Flow {
     late_writes::settle_before_acting(world, name)?;
@@ -82,13 +78,14 @@ fn create_health(world: &World, node: &NodeView) -> Flow {
 }
 
 fn tidy_history(world: &World, node: &str) -> Flow {
+    let kept = &world.fleet.settings.history;
     let closed_at = |session: &Quarantine| session.status.as_ref()?.closed_at;
     let mut closed: Vec<_> = world.fleet.sessions_on(node).filter(|session| !session.is_open()).collect();
     closed.sort_by_key(|session| Reverse(closed_at(session)));
     for (newer, session) in closed.into_iter().enumerate() {
         session::set_finalizer(session, false)?;
-        let is_old = closed_at(session).is_some_and(|time| world.reached(HISTORY_AGE.after(time)));
-        if (is_old || newer >= HISTORY_LENGTH) && session.metadata.deletion_timestamp.is_none() {
+        let is_old = closed_at(session).is_some_and(|time| world.reached(kept.age.after(time)));
+        if (is_old || newer >= kept.per_node) && session.metadata.deletion_timestamp.is_none() {
             return act(Effect::Session(Write::Delete(session.clone())));
         }
     }

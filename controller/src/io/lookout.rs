@@ -9,7 +9,7 @@ use sickbay_core::{
     reports::announcer::Announcer,
 };
 
-use super::{metrics::Metrics, notify::Notifier};
+use super::{losses::Meter, metrics::Metrics, notify::Notifier};
 
 /// With thousands of troubled nodes a look takes a while, on the thread that decides. So the rest before the next one
 /// is this many times as long.
@@ -19,6 +19,7 @@ const LONGEST_REST: Duration = Duration::from_secs(15);
 #[derive(Default)]
 pub struct Lookout {
     announcer: Announcer,
+    meter: Meter,
     rests_until: Option<Instant>,
 }
 
@@ -34,5 +35,6 @@ impl Lookout {
             self.announcer.news(fleet, &entries, now).iter().for_each(|news| notifier.tell(news));
         }
         self.rests_until = Some(started_at + started_at.elapsed().saturating_mul(REST).min(LONGEST_REST));
+        self.meter.advance(&metrics.losses, fleet, now);
     }
 }

@@ -20,15 +20,16 @@ use sickbay_api::{
     silence::Silence,
 };
 
-use super::{apply::Outcome, queue::Ending, sink::Sink};
+use super::{apply::Outcome, losses, queue::Ending, sink::Sink};
 use sickbay_core::{
+    account,
     attention::{Concern, Entry, faulty_since},
     effect::Reply,
     fleet::{Fleet, groups},
     reason::Reason,
 };
 
-type Labels<const N: usize> = [(&'static str, String); N];
+pub(super) type Labels<const N: usize> = [(&'static str, String); N];
 type PolicyGauge = (&'static str, &'static str, fn(&HealthPolicyStatus) -> usize);
 
 /// Series that name a node are limited to this many in `needs_person`, and at each level of `attention`.
@@ -61,6 +62,8 @@ pub struct Metrics {
     sessions_closed: Family<Labels<2>, Counter>,
     repairs: Family<Labels<2>, Counter>,
     time_to_repair: Family<Labels<1>, Histogram>,
+    time_to_isolate: Family<Labels<1>, Histogram>,
+    pub(super) losses: losses::Counters,
     actions: Family<Labels<2>, Counter>,
     pub(super) deliveries: Deliveries,
 }
@@ -75,7 +78,7 @@ impl Deliveries {
 }
 
 /// Whoever may create a Quarantine chooses some of these values, so only what a name can hold gets through.
-fn labels<const N: usize>(pairs: [(&'static str, &str); N]) -> Labels<N> {
+pub(super) fn labels<const N: usize>(pairs: [(&'static str, &str); N]) -> Labels<N> {
     let tame = |it: char| if it.is_ascii_alphanumeric() || "-.".contains(it) { it } else { '_' };
     pairs.map(|(name, value)| (name, value.chars().take(253).map(tame).collect()))
 }
@@ -100,6 +103,9 @@ impl Default for Metrics {
             repairs: Family::default(),
             // From half a minute to three days.
             time_to_repair: Family::new_with_constructor(|| Histogram::new(exponential_buckets(30.0, 2.0, 14))),
+            // From 50 ms to a day and a half.
+            time_to_isolate: Family::new_with_constructor(|| Histogram::new(exponential_buckets(0.05, 2.0, 22))),
+            losses: losses::Counters::default(),
             actions: Family::default(),
             deliveries: Deliveries::default(),
         }
@@ -132,6 +138,8 @@ impl Metrics {
             "From a fault's session opening to its recovery",
             own.time_to_repair,
         );
+        registry.register("time_to_isolate_seconds", "From a fault to its node leaving service", own.time_to_isolate);
+        own.losses.register(&mut registry);
         registry.register("notifications", "Notifications, by sink and result", own.deliveries.0);
         registry.register("actions", "Writes and calls, by target and result", own.actions);
         // A counter that is born at 1 shows no increase.
@@ -230,6 +238,7 @@ impl Metrics {
             drop(gauge.get_or_create(&labels([policy])));
         }
         drop(self.time_to_repair.get_or_create(&labels([policy])));
+        drop(self.time_to_isolate.get_or_create(&labels([policy])));
     }
 
     /// For a status that has been written.
@@ -250,11 +259,14 @@ impl Metrics {
                 .get_or_create(&labels([("action", attempt.action.as_str()), ("result", result.as_str())]))
                 .inc();
         }
+        if let (None, Some((fault_at, out_at))) = (old.and_then(account::isolation_of), account::isolation_of(new)) {
+            self.time_to_isolate
+                .get_or_create(&labels([policy]))
+                .observe(out_at.duration_since(fault_at).as_secs_f64());
+        }
         if let Some((outcome, closed_at)) = status.outcome.zip(status.closed_at) {
             self.sessions_closed.get_or_create(&labels([policy, ("outcome", outcome.as_str())])).inc();
-            let was_repaired = status.isolation.is_some()
-                && matches!(outcome, quarantine::Outcome::Recovered | quarantine::Outcome::Replaced);
-            if let Some(since) = faulty_since(new).filter(|_| was_repaired) {
+            if let Some(since) = faulty_since(new).filter(|_| account::ended_in_repair(new)) {
                 let took = closed_at.duration_since(since).as_secs_f64();
                 self.time_to_repair.get_or_create(&labels([policy])).observe(took);
             }

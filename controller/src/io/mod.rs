@@ -5,6 +5,7 @@ mod calls;
 mod dra;
 mod events;
 mod lookout;
+mod losses;
 pub mod metrics;
 mod notify;
 mod queue;

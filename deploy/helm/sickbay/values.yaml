@@ -45,6 +45,11 @@ controller:
   env: []
   # The LEASE_NAMESPACE of medik8s' remediators, if you have changed it from medik8s-leases.
   leaseNamespace: ""
+  # How long closed sessions are kept, and how many for each node. These are also the least.
+  historyAge: 30d
+  historyPerNode: 20
+  # The Node label that names a rack, in metrics and reports.
+  rackLabel: topology.kubernetes.io/rack
   # For 10,000 nodes: see docs/performance.md.
   resources:
     requests: {cpu: 200m, memory: 128Mi}

@@ -11,7 +11,7 @@ use std::{
     collections::BTreeMap,
     fs::File,
     io::Read,
-    num::NonZeroU64,
+    num::{NonZeroU16, NonZeroU64},
     path::{Path, PathBuf},
     time::Duration,
 };
@@ -54,6 +54,27 @@ pub struct Config {
     pub hooks: Hooks,
     pub maintenance: Option<Maintenance>,
     pub slurm: Option<Slurm>,
+    #[serde(deserialize_with = "or_default")]
+    pub evidence: Evidence,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+pub struct Evidence {
+    pub enabled: bool,
+    /// Whether to run nvidia-bug-report.sh.
+    pub bug_report: bool,
+    #[serde(deserialize_with = "positive")]
+    pub bug_report_timeout: Duration,
+    #[serde(rename = "bugReportMiB")]
+    pub bug_report_mib: NonZeroU16,
+}
+
+impl Default for Evidence {
+    fn default() -> Self {
+        let bug_report_mib = NonZeroU16::new(64).unwrap_or(NonZeroU16::MIN);
+        Self { enabled: true, bug_report: false, bug_report_timeout: Duration::from_mins(5), bug_report_mib }
+    }
 }
 
 /// Each command is a program and its arguments, or empty.

@@ -4,7 +4,7 @@ use std::{path::PathBuf, sync::Arc};
 
 use sickbay_api::{Action, ClearRule, FaultKind, Finding};
 
-use super::sysfs::pci;
+use super::{nvml::records::Records, sysfs::pci};
 use crate::{config::Config, host::Host};
 
 /// In the state directory. Touching it makes the agent take the hardware as it now is.
@@ -21,6 +21,7 @@ pub struct Setup {
     pub once: bool,
     /// Held by the NVML probe and by a GPU reset, which an open handle would make fail.
     pub gpu_access: Arc<tokio::sync::Mutex<()>>,
+    pub gpu_records: Records,
 }
 
 impl Setup {
@@ -33,6 +34,7 @@ impl Setup {
             prober: "/proc/self/exe".into(),
             once: false,
             gpu_access: Arc::default(),
+            gpu_records: Records::default(),
         }
     }
 

@@ -12,10 +12,8 @@ use sickbay_api::text::{printable, some_of};
 use sickbay_detect::{Address, Ending, Host, Setup};
 use tokio::time::timeout;
 
-use self::{
-    linked::{Company, Gpu, Switches},
-    smi::Smi,
-};
+use self::linked::{Company, Gpu, Switches};
+pub use self::smi::Smi;
 use crate::order::Outcome;
 
 const RESET_WITHIN: Duration = Duration::from_secs(5 * 60);

@@ -17,12 +17,8 @@ use tokio::process::Command;
 
 use crate::actions::host_access::{Capability, enter_host, is_this_machine};
 
-const PROGRAMS: [&str; 4] = [
-    "usr/bin/nvidia-smi",
-    "usr/local/bin/nvidia-smi",
-    "home/kubernetes/bin/nvidia/bin/nvidia-smi",
-    "usr/libexec/nvidia/tesla/bin/nvidia-smi",
-];
+const DIRECTORIES: [&str; 4] =
+    ["usr/bin", "usr/local/bin", "home/kubernetes/bin/nvidia/bin", "usr/libexec/nvidia/tesla/bin"];
 /// A reset writes to sysfs, so the driver's root gets ours. Only this command's own mount namespace sees that mount.
 const ENTER_DRIVER_ROOT: [&str; 5] =
     ["unshare", "--mount", "sh", "-c", r#"mount --rbind "$0" "$1/sys" 2>&1 && exec chroot "$@" 2>&1"#];
@@ -43,13 +39,25 @@ impl Smi {
     }
 
     pub(super) fn find_on(host: &Host, library: Option<PathBuf>, is_real: bool) -> Result<Self, String> {
-        let search = |root: &Host| PROGRAMS.iter().find_map(|program| root.find_file(Path::new(program)));
+        Self::find_named("nvidia-smi", host, library, is_real)
+    }
+
+    /// Another of the driver's programs: the words that lead to where it must run, and its path there.
+    pub fn find_sibling(name: &str, host: &Host) -> Result<(Vec<OsString>, OsString), String> {
+        let mut found = Self::find_named(name, host, None, is_this_machine(host))?;
+        found.check_privileges().map_err(|why| why.replace("nvidia-smi", name))?;
+        let program = found.words.pop().unwrap_or_default();
+        Ok((found.words, program))
+    }
+
+    fn find_named(name: &str, host: &Host, library: Option<PathBuf>, is_real: bool) -> Result<Self, String> {
+        let search = |root: &Host| DIRECTORIES.iter().find_map(|it| root.find_file(&Path::new(it).join(name)));
         let driver = Host::new(host.path(nvml::OPERATOR_ROOT));
         let in_driver = search(&driver);
         // Some installers put only the driver's own files there, and nothing could run in such a root.
         let chrooted = in_driver.clone().filter(|_| driver.path("sys").is_dir());
         let program = in_driver.or_else(|| search(host));
-        let program = program.ok_or("nvidia-smi is neither on the host nor in the driver's root")?;
+        let program = program.ok_or_else(|| format!("{name} is neither on the host nor in the driver's root"))?;
         let needs_chroot = chrooted.is_some();
         let (mut words, program, library) = if needs_chroot {
             let sys = if is_real { "/sys".into() } else { host.path("sys") };

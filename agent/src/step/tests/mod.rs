@@ -1,3 +1,4 @@
+mod evidence;
 mod holders;
 mod past;
 

@@ -41,7 +41,7 @@ use policy_index::PolicyIndex;
 use sickbay_api::{
     HealthPolicy, NodeHealth, NodeRollout, Period, Quarantine, ReadinessRule, ValidationRequest,
     keys::{PAUSE_CONFIG_MAP, STORM_ENDED_ANNOTATION, SUSPECTS_CLEARED_ANNOTATION},
-    policy::{Incident, Suspect, SuspectKind},
+    policy::{History, Incident, Suspect, SuspectKind},
     text::some_of,
 };
 use store::{Cached, Store};
@@ -81,6 +81,7 @@ pub struct Settings {
     pub own_node: Option<String>,
     /// Take back all that Sickbay has put on nodes, and start nothing.
     pub uninstalling: bool,
+    pub history: History,
 }
 
 #[derive(Debug, Default)]

@@ -43,9 +43,11 @@ fn trim_report(health: &mut NodeHealth) {
     let is_nvml_failing = failing.iter().any(|name| name == NVML_SOURCE);
     let unread_gpu = report.inventory.iter().find(|it| is_nvml_failing && sources::needs_nvml(it)).cloned();
     let is_suspect = |device: &Device| report.faults.iter().any(|fault| device.is_named_by(&fault.finding));
-    report
-        .inventory
-        .retain(|device| device.missing_since.is_some() || is_suspect(device) || Some(device) == unread_gpu.as_ref());
+    // A session records any part that is exchanged while it has the node.
+    if health.spec.session.is_none() {
+        report.inventory.retain(|it| it.missing_since.is_some() || is_suspect(it) || Some(it) == unread_gpu.as_ref());
+    }
+    report.evidence.take_if(|evidence| evidence.sequence <= health.spec.acknowledged);
     report.inventory.shrink_to_fit();
     report.sources.retain(|it| {
         it.state == SourceState::Starting

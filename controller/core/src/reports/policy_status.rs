@@ -1,4 +1,4 @@
-//! A policy's status. Everything is counted afresh from live objects; only conditions' times carry over.
+//! A policy's status. Everything is counted afresh from live objects; only times carry over.
 
 use std::sync::Arc;
 
@@ -6,7 +6,7 @@ use kube::Resource;
 use sickbay_api::{
     HealthPolicy,
     conditions::{Condition, Conditions},
-    policy::{FailedNode, HealthPolicyStatus},
+    policy::{FailedNode, HealthPolicyStatus, History},
     quarantine::Phase,
     text::{printable, some_of},
 };
@@ -101,6 +101,7 @@ pub fn decide(world: &World, name: &str) -> Flow {
         failed_nodes,
         incident,
         suspects: fleet.suspects(name).to_vec(),
+        history: Some(history(world, object)),
     };
     if object.status.as_ref() == Some(&status) {
         return DONE;
@@ -108,6 +109,16 @@ pub fn decide(world: &World, name: &str) -> Flow {
     let event = event(object, &status);
     let written = Arc::new(HealthPolicy { status: Some(status), ..HealthPolicy::clone(object) });
     act(Command { effect: Effect::Policy(Write::Status(written)), events: event.into_iter().collect() })
+}
+
+/// Raising the age brings no session back, so the status remembers how far back the history went at that moment.
+fn history(world: &World, object: &HealthPolicy) -> History {
+    let kept = &world.fleet.settings.history;
+    let pruned_before = object.status.as_ref().and_then(|status| {
+        let before = status.history.clone().unwrap_or_default();
+        before.pruned_before.max((before.age < kept.age).then(|| before.age.before(world.now)))
+    });
+    History { pruned_before, ..kept.clone() }
 }
 
 /// Tells of the conditions that have flipped, and of a new policy's troubles.

@@ -13,6 +13,7 @@ use sickbay_api::{
 
 use super::{case::Case, read::read_stage, stage::Stage, write::write_stage};
 use crate::{
+    account,
     effect::{Command, DONE, Effect, Event, Flow, Write, act},
     fleet::World,
     isolation,
@@ -131,6 +132,7 @@ impl Session {
         status.progress.requests_taken = case.requests_taken;
         status.timeline = stored.timeline;
         self.extend_timeline(&mut status, world.now);
+        status.account = Some(account::after(world, object, &status));
 
         let held_by = self.stage.remains().isolated.and_then(|it| isolation::held_by(&it.marks, &it.scope));
         let (reason, message) = match (world.fleet.node_write_errors.get(&object.spec.node_name), &held_by) {

@@ -149,6 +149,11 @@ args:
   {{- with (first .).Values.controller.leaseNamespace }}
   - --lease-namespace={{ . }}
   {{- end }}
+  {{- /* The uninstaller gets these too, or it would delete a history that is longer than the default. */}}
+  {{- $controller := (first .).Values.controller }}
+  - --history-age={{ $controller.historyAge | default "30d" }}
+  - --history-per-node={{ $controller.historyPerNode | default 20 }}
+  - --rack-label={{ $controller.rackLabel | default "topology.kubernetes.io/rack" }}
 {{- end }}
 
 {{/* Takes the root, a ClusterRole's name and a service account's. */}}

@@ -9,6 +9,10 @@
 {{- if and $agent.gpuReset (not $agent.nvml) }}
 {{- fail "agent.gpuReset needs agent.nvml" }}
 {{- end }}
+{{- $runsBugReport := get ($config.evidence | default dict) "bugReport" }}
+{{- if and $runsBugReport (not $agent.nvml) }}
+{{- fail "agent.config.evidence.bugReport needs agent.nvml" }}
+{{- end }}
 {{- /* Read-only, below the agent's --host-root. */}}
 {{- $views := dict "/dev/kmsg" "CharDevice" "/proc" "Directory" "/sys" "Directory" }}
 {{- if $hasDevices }}
@@ -66,7 +70,7 @@ spec:
       {{- with $agent.podSecurityContext }}
       securityContext: {{ toJson . }}
       {{- end }}
-      {{- if or $agent.reboot $agent.gpuReset }}
+      {{- if or $agent.reboot $agent.gpuReset $runsBugReport }}
       hostPID: true
       {{- end }}
       {{- if $agent.hostNetwork }}

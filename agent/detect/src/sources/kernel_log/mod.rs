@@ -1,6 +1,7 @@
 //! The kernel's log, followed by event from the start of the boot.
 
 pub mod dependence;
+pub mod excerpt;
 mod file;
 pub mod lines;
 mod mount_history;

@@ -73,6 +73,7 @@ pub fn judge(ending: &Ending, output: &str, unified_memory: &UnifiedMemory, wait
                 gpus.extend(judge.read(&gpu));
                 (judge.gpu, judge.uuid) = (None, String::new());
             }
+            Step::Recorded(_) => {}
             Step::UnifiedMemory(result) => opened = Some(result),
         }
     }

@@ -7,6 +7,7 @@ mod fabric;
 mod judge;
 mod query;
 mod reading;
+pub mod records;
 mod unified_memory;
 
 use std::{
@@ -47,6 +48,14 @@ pub fn run_if_asked() -> Option<ExitCode> {
         query::print_unified_memory(&device);
     }
     Some(ExitCode::SUCCESS)
+}
+
+/// Asks the driver once more, only to bring the GPUs' records up to date.
+pub async fn refresh_records(setup: &Setup) {
+    let config = &setup.config.nvml;
+    if let (true, Driver::Ready(library)) = (config.enabled, driver::find(&setup.host, config.library.as_deref())) {
+        let _ = Nvml::new(setup).ask(&library, None).await;
+    }
 }
 
 pub struct Nvml {
@@ -93,7 +102,8 @@ impl Nvml {
         let Some(lock) = self.lock().await else { return Ok((Ending::StillStuck, String::new())) };
         let mut command = Command::new(&self.setup.prober);
         command.arg(PROBE_ARGUMENT).arg(library).args(unified_memory).stdin(lock);
-        self.runner.run(command, self.setup.config.nvml.timeout).await
+        let ran = self.runner.run(command, self.setup.config.nvml.timeout).await;
+        ran.inspect(|(_, output)| self.setup.gpu_records.take_in(output))
     }
 }
 

@@ -16,6 +16,7 @@ use nvml_wrapper_sys::bindings::{
     nvmlReturn_enum_NVML_ERROR_DEPRECATED as DEPRECATED,
     nvmlReturn_enum_NVML_ERROR_INSUFFICIENT_RESOURCES as EXHAUSTED, nvmlReturn_enum_NVML_ERROR_NOT_READY as NOT_READY,
 };
+use sickbay_api::evidence::DeviceEvidence;
 
 use super::reading::{Fabric, Failure, Gpu, Remapping, Step};
 use crate::hardware::GpuNames;
@@ -35,8 +36,9 @@ pub fn print_readings(library: &OsStr) {
     for index in 0..count {
         match nvml.device_by_index(index).and_then(|device| Ok((device.pci_info()?.bus_id, device))) {
             Ok((address, device)) => {
-                print(&Step::Opened(Ok(address)));
+                print(&Step::Opened(Ok(address.clone())));
                 print(&Step::Read(Box::new(read(&device, index))));
+                print(&Step::Recorded(Box::new(record(&device, address))));
             }
             Err(error) => print(&Step::Opened(Err(error.into()))),
         }
@@ -107,6 +109,36 @@ fn read(device: &Device, index: u32) -> Gpu {
     }
 }
 
+fn record(device: &Device, pci: String) -> DeviceEvidence {
+    use {EccCounter::*, MemoryError::*, RetirementCause::*};
+    let retired = |cause| device.retired_pages(cause).ok().map(|pages| pages.len() as u64);
+    let rows = remapped_rows(device).ok();
+    let row_count = |index: usize| rows.map(|rows| rows[index].into());
+    let counters = [
+        ("eccCorrectedSinceReset", device.total_ecc_errors(Corrected, Volatile).ok()),
+        ("eccUncorrectedSinceReset", device.total_ecc_errors(Uncorrected, Volatile).ok()),
+        ("eccCorrectedLifetime", device.total_ecc_errors(Corrected, Aggregate).ok()),
+        ("eccUncorrectedLifetime", device.total_ecc_errors(Uncorrected, Aggregate).ok()),
+        ("remappedRowsCorrected", row_count(0)),
+        ("remappedRowsUncorrected", row_count(1)),
+        ("remappingPending", row_count(2)),
+        ("remappingFailed", row_count(3)),
+        ("retiredPagesSingleBit", retired(MultipleSingleBitEccErrors)),
+        ("retiredPagesDoubleBit", retired(DoubleBitEccError)),
+        ("sramThresholdExceeded", sram_worn_out(device).ok().map(u64::from)),
+        ("pcieReplays", device.pcie_replay_counter().ok().map(u64::from)),
+    ];
+    DeviceEvidence {
+        pci,
+        product: device.name().unwrap_or_default(),
+        serial: device.serial().unwrap_or_default(),
+        uuid: device.uuid().unwrap_or_default(),
+        vbios: device.vbios_version().unwrap_or_default(),
+        read_at: None,
+        counters: counters.into_iter().filter_map(|(name, count)| Some((name.into(), count?))).collect(),
+    }
+}
+
 fn mig_devices(device: &Device) -> Result<Vec<String>> {
     if device.mig_mode()?.current == 0 {
         return Ok(Vec::new());
@@ -161,13 +193,18 @@ fn slowdown_reasons(device: &Device) -> Result<u64> {
     nvml_try(unsafe { call(device.handle(), &mut reasons) }).map(|()| reasons)
 }
 
-#[expect(unsafe_code)]
 fn remapping(device: &Device) -> Result<Remapping> {
+    remapped_rows(device).map(|[_, _, pending, failed]| Remapping { pending: pending != 0, failed: failed != 0 })
+}
+
+/// The rows remapped for corrected and for uncorrected errors; whether a remapping is pending; whether one has failed.
+#[expect(unsafe_code)]
+fn remapped_rows(device: &Device) -> Result<[u32; 4]> {
     let call = nvml_sym(device.nvml().lib().nvmlDeviceGetRemappedRows.as_ref())?;
     let (mut corrected, mut uncorrected, mut pending, mut failed) = (0, 0, 0, 0);
     // SAFETY: the handle is live, and each pointer is to an integer of the declared type.
     nvml_try(unsafe { call(device.handle(), &mut corrected, &mut uncorrected, &mut pending, &mut failed) })?;
-    Ok(Remapping { pending: pending != 0, failed: failed != 0 })
+    Ok([corrected, uncorrected, pending, failed])
 }
 
 #[expect(unsafe_code)]

@@ -1,6 +1,7 @@
 //! What the child prints: one JSON line for each step, so that a hang shows how far it got.
 
 use serde::{Deserialize, Serialize};
+use sickbay_api::evidence::DeviceEvidence;
 
 use crate::hardware::GpuNames;
 
@@ -11,6 +12,8 @@ pub enum Step {
     /// The PCI address of the next GPU.
     Opened(Answer<String>),
     Read(Box<Gpu>),
+    /// What a vendor would ask about that GPU. No fault is judged by it.
+    Recorded(Box<DeviceEvidence>),
     /// Whether the unified-memory device could be opened, or the error's number.
     UnifiedMemory(Result<(), i32>),
 }
