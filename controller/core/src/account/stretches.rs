@@ -30,7 +30,7 @@ fn activity(phase: Phase, reason: &Reason) -> Activity {
     use Reason::*;
     match reason {
         QuarantineLimit | GPULimit | DisruptionLimit | Storm | ControlPlaneBusy | ControllerNodeLast | AwaitingGang
-        | NodeLeaseTaken | Queued | TooFewNodes => Activity::Limit,
+        | NodeLeaseTaken | Queued | TooFewNodes | AwaitingPeers => Activity::Limit,
         OutsideWindow | AwaitingMaintenance | AwaitingIdle => Activity::Window,
         AwaitingApproval(_) | TestSuspect(_) | StepSuspect(_) | Paused | Silenced | SilenceUnreadable | OptedOut
         | RepairNotEnabled | PolicyInvalid | PolicyMissing | TestsMissing => Activity::Person,
