@@ -143,6 +143,11 @@ impl Marks {
         if self.uses_taints() { taint::all(&self.taints) } else { Vec::new() }
     }
 
+    /// The session has gone over to another Node. Whatever is on that before the marks are is someone else's.
+    pub fn start_over(&mut self) {
+        (self.is_applied, self.driver_upgrade) = (false, DriverUpgrade::default());
+    }
+
     pub fn has_paused_clients(&self) -> bool {
         !self.paused_clients.is_empty()
     }

@@ -39,6 +39,7 @@ pub fn outlives_node(world: &World, object: &Quarantine, session: &mut Session) 
         // this is a new machine is for the attempt to find out. It must not be asked about a second time.
         record.sent = true;
         session.case.node_uid = namesake.uid().unwrap_or_default();
+        isolated.marks.start_over();
         // The new agent may number its faults from one again.
         (session.case.shown, isolated.progress.answered) = (Shown::default(), 0);
         // Workloads may land on the new Node before its marks do.
