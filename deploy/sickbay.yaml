@@ -77,8 +77,9 @@ rules:
     verbs: [list, watch, create, update, patch, delete]
   - {apiGroups: [sickbay.dev], resources: [quarantines], verbs: [get]}
   - {apiGroups: [sickbay.dev], resources: [healthpolicies, readinessrules], verbs: [list, watch]}
+  - {apiGroups: [sickbay.dev], resources: [noderollouts], verbs: [list, watch, patch]}
   - apiGroups: [sickbay.dev]
-    resources: [healthpolicies/status, quarantines/status, readinessrules/status, validationrequests/status]
+    resources: [healthpolicies/status, noderollouts/status, quarantines/status, readinessrules/status, validationrequests/status]
     verbs: [update]
   # To tell a person's deletion of a Quarantine from the deletion of its CRD.
   - apiGroups: [apiextensions.k8s.io]

@@ -490,6 +490,37 @@ spec:
                     - count
                     - within
                     type: object
+                  rolloutJobs:
+                    description: What a rollout may run on each drained node before its reboot.
+                    items:
+                      description: >-
+                        A container that changes the node's kernel or firmware, say. Give `image` or
+                        `podTemplate`.
+                      properties:
+                        command:
+                          description: The first container's command.
+                          items:
+                            type: string
+                          type: array
+                        image:
+                          description: The first container's image.
+                          nullable: true
+                          type: string
+                        name:
+                          type: string
+                        podTemplate:
+                          description: A full pod template, for privileges and the host's files.
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                        timeout:
+                          default: 20m
+                          pattern: ^([0-9]{1,8}(ms|s|m|h|d)){1,5}$
+                          type: string
+                      required:
+                      - name
+                      type: object
+                    maxItems: 8
+                    type: array
                   steps:
                     default:
                     - action: Reboot
@@ -1477,7 +1508,7 @@ spec:
                   properties:
                     kind:
                       default: Test
-                      description: Test or Step.
+                      description: Test, Step or PlannedReboot.
                       type: string
                     lastFailedAt:
                       default: "1970-01-01T00:00:00Z"

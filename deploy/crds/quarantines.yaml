@@ -75,6 +75,12 @@ spec:
                   Go through the policy's taint, drain, first repair and tests for a made-up
                   fault, whatever its mode.
                 type: boolean
+              job:
+                description: "With `reboot`: one of the policy's `repair.rolloutJobs`, to run on the drained node before the reboot."
+                maxLength: 63
+                minLength: 1
+                nullable: true
+                type: string
               nodeName:
                 maxLength: 253
                 minLength: 1
@@ -127,6 +133,12 @@ spec:
               retry:
                 description: Starts a Held session's repair over. The controller clears it.
                 type: boolean
+              rollout:
+                description: "Set by the controller: the NodeRollout that the session is a part of."
+                maxLength: 253
+                minLength: 1
+                nullable: true
+                type: string
             required:
             - nodeName
             type: object
@@ -537,6 +549,13 @@ spec:
                 default: false
                 description: Whether the session holds a slot of `maxDisrupted`.
                 type: boolean
+              failedAt:
+                description: "For a planned reboot: when it first failed. That stands even if a person then gets the node back."
+                format: date-time
+                nullable: true
+                pattern: >-
+                  ^([0-8]|9[0-8]|99[0-8]|999[0-8]|9999-(0|1[01]|12-[0-2]))[-0-9]*T[0-9:]{8}(\.[0-9]{1,9})?(Z|[+-][01].:[0-5].)$|^9999-12-30T([01].:..:..|2[01]:..:..|22:00:00)(\.[0-9]{1,9})?Z$
+                type: string
               faults:
                 default: []
                 description: The matching faults, as first seen.

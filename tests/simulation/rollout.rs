@@ -2,7 +2,6 @@
 
 use std::{collections::BTreeSet, sync::Arc};
 
-use kube::ResourceExt;
 use sickbay_api::{
     NodeRollout, Quarantine,
     order::Order,

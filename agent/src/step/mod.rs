@@ -130,7 +130,11 @@ impl Agent {
     /// When there is something to do even if nothing happens before.
     pub fn next_wake(&self) -> Option<Instant> {
         let standalone = [self.hooks.due(), self.repairer.due()];
-        [self.report_due(), self.disk.save_due(), self.holders.due, self.evidence.wait_ends()].into_iter().chain(standalone).flatten().min()
+        [self.report_due(), self.disk.save_due(), self.holders.due, self.evidence.wait_ends()]
+            .into_iter()
+            .chain(standalone)
+            .flatten()
+            .min()
     }
 
     /// Whether the next report is due before the heartbeat, because it has something new to say.
