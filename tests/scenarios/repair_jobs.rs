@@ -80,7 +80,7 @@ fn a_job_keeps_off_its_node_and_a_timeout_stops_it_before_the_next_step() {
     assert_eq!(placed_on(&pod), Some(&other.name));
 
     node.await_session("the start to be seen", |status| status.message.ends_with("is running"));
-    node.age_attempt("20m", "1s");
+    node.age_attempt("2s", "1s");
     eventually("the pod's deadline to be brought forward", || {
         scenario.cluster.get(&target(&pod)).unwrap()["spec"]["activeDeadlineSeconds"] == 1
     });

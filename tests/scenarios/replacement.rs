@@ -34,8 +34,8 @@ use crate::support::{
     *,
 };
 
-/// An Xid that calls for a new GPU.
-const REMAP_FAILED: u32 = 64;
+/// A kernel line whose fault needs a part.
+const WORN_OUT: &str = "NEURON_HW_ERR=HBM_UNCORRECTABLE_ERROR instance-id=i-1 nd-id=3 action=TERMINATE_INSTANCE";
 const GKE_REQUEST: &str = "cloud.google.com/fault-behavior";
 const GKE_STATUS: &str = "cloud.google.com/report-and-replace-status";
 const HYPERPOD: &str = "sagemaker.amazonaws.com/node-health-status";
@@ -210,7 +210,7 @@ fn cluster_api_brings_a_namesake_which_is_isolated_and_tested() {
     let machine = machine(&node.name, &json!({}), &format!("aws:///{}", node.name));
     let annotations = json!({"cluster.x-k8s.io/machine": node.name, "cluster.x-k8s.io/cluster-namespace": "machines"});
     cluster.patch(&node.target(), &json!({"metadata": {"annotations": annotations}}));
-    node.log(&xid(REMAP_FAILED));
+    node.log(WORN_OUT);
     eventually("the request", || cluster.get(&machine).unwrap()["metadata"]["annotations"].get(REMEDIATE).is_some());
     let now = format!("{:.0}", jiff::Timestamp::now());
     let taken = json!({"type": "OwnerRemediated", "status": "False", "reason": "WaitingForRemediation", "message": "", "lastTransitionTime": now});
@@ -258,10 +258,10 @@ fn gke_removes_its_label_after_a_failure_and_after_a_success() {
 #[test]
 fn a_request_that_hyperpod_ignores_is_taken_back_at_a_persons_word() {
     let (scenario, node) = scenario("hyperpod", "HyperPod", json!({HYPERPOD: "Schedulable"}));
-    node.log(&xid(REMAP_FAILED));
+    node.log(WORN_OUT);
     await_label(&node, HYPERPOD, "UnschedulablePendingReplacement");
     node.await_session("the request to be seen", |status| status.message.contains("waiting for HyperPod"));
-    node.age_attempt("1h", "59m");
+    node.age_attempt("2s", "1s");
     node.await_reason(Phase::Held, "ReplacementOverdue");
     run(&scenario.cluster, &format!("release {} --now --yes --wait", node.name)).says(0, &["Closed"]);
     let after = node.node();
@@ -276,7 +276,7 @@ fn the_condition_for_eks_outlasts_its_agents_heartbeat() {
         let ours = conditions.iter().find(|it| it.type_ == "AcceleratedHardwareReady" && it.status == "False")?;
         ours.last_transition_time.clone()
     };
-    node.log(&xid(REMAP_FAILED));
+    node.log(WORN_OUT);
     let first = eventually("the condition", || since(&node.node()));
     node.await_session("the request to be seen", |status| status.message.contains("waiting for EKS"));
     node.set_condition("AcceleratedHardwareReady", "True", jiff::Timestamp::UNIX_EPOCH);
