@@ -12,7 +12,7 @@ use kube::{
     api::{DeleteParams, Patch, PatchParams, Preconditions},
 };
 use serde_json::{Value, json};
-use sickbay_api::keys::REQUEST_LABEL;
+use sickbay_api::keys::{REPAIR_JOB_KEY, REQUEST_LABEL};
 
 use crate::{RUNTIME, cluster::object, machine::Host};
 
@@ -110,6 +110,9 @@ fn sync_pod(host: &Host, pod: &Pod) -> bool {
             !has_state && set("Pending", json!({"waiting": {"reason": "ImagePullBackOff", "message": "no such image"}}))
         }
         "Pending" => set("Running", json!({"running": {}})),
+        "Running" if pod.labels().contains_key(REPAIR_JOB_KEY) && host.behaviour().finishes_repair_jobs => {
+            set("Succeeded", json!({"terminated": {"exitCode": 0, "reason": "Completed"}}))
+        }
         "Running" if pod.labels().contains_key(REQUEST_LABEL) && !host.behaviour().holds_tests => {
             let code = host.behaviour().test_exits.front().copied().unwrap_or(0);
             let message = host.behaviour().test_message.clone();

@@ -46,6 +46,8 @@ pub struct Behaviour {
     pub stays_down: bool,
     /// Test pods keep running.
     pub holds_tests: bool,
+    /// The pods of Job steps exit with 0. Otherwise they run until the scenario ends them.
+    pub finishes_repair_jobs: bool,
     /// The exit codes of the next test pods. After them, tests pass.
     pub test_exits: VecDeque<i32>,
     /// The termination message of a test that passes.

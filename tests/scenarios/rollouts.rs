@@ -22,6 +22,7 @@ fn a_kernel_rollout_halts_at_a_failure_and_is_resumed_through_a_fail_over() {
     let nodes = scenario
         .nodes(&[("a", "r1"), ("b", "r2"), ("c", "r1"), ("d", "r3")].map(|(name, rack)| (name, json!({"rack": rack}))));
     let reboots = || nodes.iter().map(|node| node.reboot_commands()).collect::<Vec<_>>();
+    nodes.iter().for_each(|node| node.behaviour().finishes_repair_jobs = true);
     nodes[2].behaviour().test_exits.push_back(1);
 
     let start = "rollout start kernel -l scenario~in~(kernel) --by rack --job kernel";

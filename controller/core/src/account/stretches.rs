@@ -30,10 +30,12 @@ fn activity(phase: Phase, reason: &Reason) -> Activity {
     use Reason::*;
     match reason {
         QuarantineLimit | GPULimit | DisruptionLimit | Storm | ControlPlaneBusy | ControllerNodeLast | AwaitingGang
-        | NodeLeaseTaken | Queued | TooFewNodes | AwaitingPeers => Activity::Limit,
+        | NodeLeaseTaken | Queued | TooFewNodes | AwaitingPeers | ReplacementLimit => Activity::Limit,
         OutsideWindow | AwaitingMaintenance | AwaitingIdle => Activity::Window,
         AwaitingApproval(_) | TestSuspect(_) | StepSuspect(_) | Paused | Silenced | SilenceUnreadable | OptedOut
-        | RepairNotEnabled | PolicyInvalid | PolicyMissing | TestsMissing => Activity::Person,
+        | RepairNotEnabled | PolicyInvalid | PolicyMissing | TestsMissing | RolloutStopped | UnknownJob => {
+            Activity::Person
+        }
         _ if phase == Phase::Held => Activity::Person,
         _ => Activity::Work,
     }

@@ -221,7 +221,6 @@ fn it_keeps_to_the_maintenance_windows_unless_told_not_to() {
     );
     bench.pass("2h");
     assert_eq!(bench.rebooting(), ["a1"]);
-    bench.pass("10m");
     bench.policy("{validation: {tests: [{name: t, image: i}]}, limits: {windows: [{start: '20:00', duration: 1h}]}}");
     bench.come_back("a1", &PASS);
     assert_eq!(bench.rebooting(), [""; 0]);
@@ -258,7 +257,11 @@ fn after_a_rollback_a_node_that_has_had_its_reboot_is_not_rebooted_again() {
     bench.run();
     bench.edit_rollout("abort: true");
     bench.report_order("a1", "Started", json!({}));
-    bench.come_back("a1", &PASS);
+    bench.recover("a1");
+    bench.end_round(|_| PASS.clone());
+    bench.report("a1", json!({}));
+    bench.run();
+    assert_eq!(bench.state("a1"), "Closed/Validated");
     let session = bench.fleet.sessions.all().next().unwrap().name_any();
     bench.lose_session(&session);
     bench.put(Input::Rollout, before);
