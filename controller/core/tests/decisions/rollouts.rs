@@ -16,7 +16,8 @@ const NODES: [&str; 6] = ["a1", "a2", "a3", "b1", "b2", "b3"];
 fn fleet(more: &str) -> Bench {
     let mut bench = Bench::new(&format!("{{validation: {{tests: [{{name: t, image: i}}]}}, {more}}}"));
     for node in NODES {
-        bench.node(node, &format!("metadata: {{labels: {{pool: gpu, rack: {}}}}}", &node[..1]));
+        let labels = json!({"pool": "gpu", "rack": &node[..1]});
+        bench.node(node, &json!({"metadata": {"creationTimestamp": bench.now, "labels": labels}}).to_string());
     }
     [Event::Init, Event::InitDone]
         .into_iter()
