@@ -88,9 +88,10 @@ pub fn of_request(request: &ValidationRequest) -> Vec<Trial<'_>> {
             Verdict::Failed if run.launch.is_some() && run.singles_out_node() => true,
             _ => return None,
         };
-        // Such a failure takes two runs, so it ends after the passes of the nodes that began beside it. Going by its end,
-        // two bad nodes among a hundred would look like a test that has begun to fail everywhere.
-        let began_at = run.failing_since.filter(|_| has_failed && request.spec.quarantine_on_failure);
+        // A pass that ends during the launch that confirms such a failure shows that the test still works. An earlier
+        // one does not: the test may have broken since, under every node that was running it.
+        let confirming = run.launch.as_ref().filter(|_| has_failed && request.spec.quarantine_on_failure);
+        let began_at = confirming.map(|launch| launch.launched_at);
         let (name, digest, at) = (&run.name, Some(run.digest.as_str()), began_at.or(run.ended_at)?);
         Some(Trial {
             kind: SuspectKind::Test,

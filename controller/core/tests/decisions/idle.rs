@@ -281,9 +281,11 @@ fn a_node_that_has_rebooted_since_its_failure_is_tested_and_not_rebooted_again()
 }
 
 #[test]
-fn several_bad_nodes_among_many_that_are_tested_together_are_all_taken_out() {
+fn several_bad_nodes_are_all_taken_out_if_another_passes_during_their_second_runs() {
     let mut bench = fleet(&["a", "b", "c", "d"], "maxConcurrent: 100%", "mode: Isolate");
-    (0..2).for_each(|_| bench.end_round(|nodes| if nodes == ["d"] { PASS } else { FAIL }));
+    ["a", "b", "c"].iter().for_each(|node| bench.end_test(node, false));
+    bench.end_test("d", true);
+    bench.end_round(|_| FAIL);
     assert_eq!(bench.with_sessions(), ["a", "b", "c"]);
 }
 
@@ -292,4 +294,17 @@ fn no_node_is_rebooted_when_all_that_are_tested_together_fail() {
     let mut bench = fleet(&["a", "b", "c", "d"], "maxConcurrent: 100%", "");
     (0..2).for_each(|_| bench.end_round(|_| FAIL));
     assert!(["a", "b", "c", "d"].iter().all(|node| bench.health(node)["spec"]["order"].is_null()));
+}
+
+#[test]
+fn a_test_that_breaks_during_a_rolling_run_takes_out_only_the_first_node() {
+    let names: Vec<_> = (0..12).map(|index| format!("n{index:02}")).collect();
+    let mut bench = fleet(&names.iter().map(String::as_str).collect::<Vec<_>>(), "maxConcurrent: 5", "");
+    bench.pass("1m");
+    bench.end_test("n00", true);
+    bench.pass("1m");
+    for _ in 0..6 {
+        bench.under_test().iter().for_each(|node| bench.end_test(node, false));
+    }
+    assert_eq!((bench.with_sessions(), bench.policy_status().suspects.len()), (vec!["n01"], 1));
 }
