@@ -157,11 +157,11 @@ pub struct TestRun {
     pub ended_at: Option<Timestamp>,
     /// How many times it ran and failed.
     pub failures: u32,
-    /// When the first of those launches began.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub failing_since: Option<Timestamp>,
     /// How many times it could not run.
     pub failed_starts: u32,
+    /// The launches that ended because a partner gave way. They are not among `failedStarts`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub lost_partners: Option<LostPartners>,
     /// The latest launch.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub launch: Option<Launch>,
@@ -179,6 +179,16 @@ pub struct TestRun {
     /// After a test of several nodes has failed: the nodes that could be the cause, this one included.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub suspects: Vec<String>,
+    /// What the figures of its batches have missed, such as `bus-bandwidth peerTolerance`. A pass must meet these.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub missed: Vec<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct LostPartners {
+    pub count: u32,
+    /// When the first gave way.
+    pub since: Timestamp,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]

@@ -230,13 +230,6 @@ spec:
                             maximum: 4294967295
                             minimum: 0.0
                             type: integer
-                          failingSince:
-                            description: When the first of those launches began.
-                            format: date-time
-                            nullable: true
-                            pattern: >-
-                              ^([0-8]|9[0-8]|99[0-8]|999[0-8]|9999-(0|1[01]|12-[0-2]))[-0-9]*T[0-9:]{8}(\.[0-9]{1,9})?(Z|[+-][01].:[0-5].)$|^9999-12-30T([01].:..:..|2[01]:..:..|22:00:00)(\.[0-9]{1,9})?Z$
-                            type: string
                           failures:
                             default: 0
                             description: How many times it ran and failed.
@@ -303,6 +296,27 @@ spec:
                           log:
                             description: The end of the log of the last failure.
                             type: string
+                          lostPartners:
+                            description: >-
+                              The launches that ended because a partner gave way. They are not among
+                              `failedStarts`.
+                            nullable: true
+                            properties:
+                              count:
+                                format: int64
+                                maximum: 4294967295
+                                minimum: 0.0
+                                type: integer
+                              since:
+                                description: When the first gave way.
+                                format: date-time
+                                pattern: >-
+                                  ^([0-8]|9[0-8]|99[0-8]|999[0-8]|9999-(0|1[01]|12-[0-2]))[-0-9]*T[0-9:]{8}(\.[0-9]{1,9})?(Z|[+-][01].:[0-5].)$|^9999-12-30T([01].:..:..|2[01]:..:..|22:00:00)(\.[0-9]{1,9})?Z$
+                                type: string
+                            required:
+                            - count
+                            - since
+                            type: object
                           measurements:
                             description: What the latest launch reported.
                             items:
@@ -329,6 +343,13 @@ spec:
                                   format: double
                                   type: number
                               type: object
+                            type: array
+                          missed:
+                            description: >-
+                              What the figures of its batches have missed, such as `bus-bandwidth
+                              peerTolerance`. A pass must meet these.
+                            items:
+                              type: string
                             type: array
                           name:
                             default: ""

@@ -2,8 +2,8 @@
 //!
 //! The first to find enough partners records the batch in its own status, and the others join when they see their names.
 //!
-//! When a batch fails, each member is a suspect, and runs the test again in a pair. With a borrowed partner, which is
-//! known to be healthy, a second failure names it. Where none is to be had, the suspects of a larger batch pair with each
+//! When a batch fails, each member is a suspect, and runs the test again in a pair. With a borrowed partner that is
+//! known to pass, a second failure names it. Where none is to be had, the suspects of a larger batch pair with each
 //! other, and those that pass become the partners of the rest.
 
 use std::ops::ControlFlow::Continue;
@@ -104,7 +104,7 @@ impl<'a> Request<'a> {
             Company::Complete(members) => Ok(members),
             Company::Awaited(what) => Err(what),
             Company::Short { by, otherwise } => {
-                self.borrow(candidate, test, by, !own_run.suspects.is_empty())?;
+                self.borrow(candidate, test, by, &own_run)?;
                 otherwise
             }
         };
@@ -142,7 +142,7 @@ impl<'a> Request<'a> {
         if !own_run.suspects.is_empty() {
             let suspects = some_of(&own_run.suspects, 8);
             let lack = format!(
-                "test {} failed on {suspects} together, and it needs a healthy partner to tell which is bad",
+                "test {} failed on {suspects} together, and it needs a partner that has passed it to tell which is bad",
                 test.name
             );
             let is_fellow = |it: &Entrant| it.suspects() == own_run.suspects && self.loans_to(&it.member) == 0;
@@ -179,13 +179,31 @@ impl<'a> Request<'a> {
     }
 
     /// Who could have caused the failure of `batch`, given those who could have caused the node's earlier ones.
-    pub(super) fn suspects_after(&self, batch: &Batch, earlier: &[String]) -> Vec<String> {
+    /// A borrowed partner is ruled out only by a pass. The test may be one that fails everywhere.
+    pub(super) fn suspects_after(&self, batch: &Batch, test: &Test, earlier: &[String]) -> Vec<String> {
         let is_borrowed =
             |it: &Member| self.world.fleet.requests.get(&it.request).is_some_and(|it| it.spec.partner_of.is_some());
-        let remains = |it: &&Member| earlier.is_empty() || (earlier.contains(&it.node) && !is_borrowed(it));
+        let remains = |it: &&Member| {
+            earlier.is_empty() || if is_borrowed(it) { !self.had_passed(it, test) } else { earlier.contains(&it.node) }
+        };
         let mut suspects: Vec<_> = batch.members.iter().filter(remains).map(|member| member.node.clone()).collect();
         suspects.sort();
         suspects
+    }
+
+    /// A member's result, and its run of the test if that has joined `batch`.
+    pub(super) fn part_of(
+        &self,
+        member: &Member,
+        batch: &Batch,
+        test: &Test,
+    ) -> (Option<&NodeValidation>, Option<&TestRun>) {
+        let status = match member.request == self.object.name_any() {
+            true => Some(&self.status),
+            false => self.world.fleet.requests.get(&member.request).and_then(|request| request.status.as_ref()),
+        };
+        let node = status.and_then(|status| status.nodes.iter().find(|node| node.name == member.node));
+        (node, node.and_then(|node| node.run_of(&test.name)).filter(|run| run.batch() == Some(batch)))
     }
 
     /// The state of the whole batch, given this node's own.
@@ -199,13 +217,11 @@ impl<'a> Request<'a> {
     ) -> LaunchState {
         let partners = batch.members.iter().enumerate().filter(|(rank, _)| *rank != own_rank);
         let mut launches = vec![own];
+        let has_given_way =
+            |it: &&Member| self.part_of(it, batch, test).0.is_some_and(|node| reason_of(node) == Reason::GaveWay);
+        let gone = batch.members.iter().find(has_given_way);
         for (rank, member) in partners {
-            let status = match member.request == self.object.name_any() {
-                true => Some(&self.status),
-                false => self.world.fleet.requests.get(&member.request).and_then(|request| request.status.as_ref()),
-            };
-            let node = status.and_then(|status| status.nodes.iter().find(|node| node.name == member.node));
-            let run = node.and_then(|node| node.run_of(&test.name)).filter(|run| run.batch() == Some(batch));
+            let (node, run) = self.part_of(member, batch, test);
             // A partner that has judged the batch stops its own Job, which must not change our verdict.
             match run.and_then(|run| run.launch.as_ref()?.verdict) {
                 Some(Verdict::Passed) => return LaunchState::Passed,
@@ -216,8 +232,9 @@ impl<'a> Request<'a> {
                         if exit_code.is_none() && !log.is_empty() { format!("failed: {log}") } else { "failed".into() };
                     return LaunchState::Failed { why, exit_code, log };
                 }
-                _ if node.is_some_and(|node| reason_of(node) == Reason::GaveWay) => {
-                    return LaunchState::Interrupted(format!("lost its partner {}, which gave way", member.node));
+                ending if gone.is_some_and(|gone| ending.is_some() || gone == member) => {
+                    let gone = &gone.unwrap_or(member).node;
+                    return LaunchState::Interrupted(format!("lost its partner {gone}, which gave way"));
                 }
                 Some(_) => return LaunchState::CouldNotRun(format!("could not run on its partner {}", member.node)),
                 None if node.is_none_or(|node| node.verdict.is_final()) => {

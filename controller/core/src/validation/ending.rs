@@ -3,7 +3,7 @@
 use sickbay_api::{
     policy::Test,
     text::some_of,
-    validation_request::{Launch, Verdict},
+    validation_request::{Launch, LostPartners, TestRun, Verdict},
 };
 
 use super::{Request, candidate::Candidate, launch_state::LaunchState, pod_outcome, test_run::RELAUNCH_PAUSE};
@@ -38,21 +38,39 @@ impl Request<'_> {
         state: LaunchState,
     ) {
         let (index, now, is_preemptible) = (candidate.index, self.world.now, self.object.spec.is_preemptible());
+        let mut members = launch.batch.iter().flat_map(|batch| &batch.members);
+        let has_preemptible_member =
+            members.any(|it| self.world.fleet.requests.get(&it.request).is_some_and(|it| it.spec.is_preemptible()));
         self.run(candidate, position).launch = Some(launch);
         let ending = match state {
             LaunchState::Starting(_) | LaunchState::Running => return,
-            LaunchState::Passed => {
-                Ending { verdict: Verdict::Passed, reason: Reason::Passed, words: String::new(), may_retry: false }
-            }
+            LaunchState::Passed => match self.unanswered_miss(candidate, position, test) {
+                None => {
+                    Ending { verdict: Verdict::Passed, reason: Reason::Passed, words: String::new(), may_retry: false }
+                }
+                Some(missed) => {
+                    name_nobody(self.run(candidate, position));
+                    let words =
+                        format!("missed its {missed} in a batch, and the rerun had nothing to be compared with");
+                    Ending { verdict: Verdict::Failed, reason: Reason::BatchFailed, words, may_retry: false }
+                }
+            },
             LaunchState::Failed { why, exit_code, log } => {
                 let finding = test.preset.and(exit_code).map(|_| pod_outcome::last_line(&log));
                 let run = self.run(candidate, position);
                 (run.exit_code, run.log, run.failures) = (exit_code, log, run.failures + 1);
-                run.failing_since = run.failing_since.or(run.launch.as_ref().map(|launch| launch.launched_at));
                 self.failure(candidate, position, test, &why, &finding.unwrap_or_default())
             }
             LaunchState::Interrupted(words) if is_preemptible => {
                 Ending { verdict: Verdict::NotRun, reason: Reason::GaveWay, words, may_retry: false }
+            }
+            // In a busy fleet partners often give way, and that is no sign that the test cannot run.
+            LaunchState::Interrupted(words) if has_preemptible_member => {
+                let lost = &mut self.run(candidate, position).lost_partners;
+                let lost = lost.get_or_insert(LostPartners { count: 0, since: now });
+                lost.count += 1;
+                let may_retry = now < candidate.policy.spec.validation.queue_timeout.after(lost.since);
+                Ending { verdict: Verdict::NotRun, reason: Reason::TestCouldNotRun, words, may_retry }
             }
             LaunchState::CouldNotRun(words) | LaunchState::Interrupted(words) => {
                 let run = self.run(candidate, position);
@@ -90,7 +108,16 @@ impl Request<'_> {
         if spec.partner_of.is_some() {
             return ending(Reason::BatchFailed, words, false);
         }
-        let suspects = self.suspects_after(batch, &run.suspects);
+        // What is expected of a larger batch does not hold for a pair, whose figure could clear a slow node or name a
+        // sound one.
+        if test.nodes > 2 && !run.missed.is_empty() {
+            let may_retry = has_retries && run.suspects.is_empty();
+            if !may_retry {
+                name_nobody(self.run(candidate, position));
+            }
+            return ending(Reason::BatchFailed, words, may_retry);
+        }
+        let suspects = self.suspects_after(batch, test, &run.suspects);
         let is_named = suspects.len() == 1;
         self.run(candidate, position).suspects = suspects;
         match is_named {
@@ -102,4 +129,9 @@ impl Request<'_> {
             false => ending(Reason::BatchFailed, words, true),
         }
     }
+}
+
+/// Leaves every member of the latest batch among the suspects.
+fn name_nobody(run: &mut TestRun) {
+    run.suspects = run.batch().iter().flat_map(|batch| &batch.members).map(|member| member.node.clone()).collect();
 }

@@ -4,7 +4,7 @@ use kube::ResourceExt;
 use sickbay_api::{
     measurement::Measurement,
     policy::Test,
-    validation_request::{Launch, NodeValidation, Verdict},
+    validation_request::{Launch, NodeValidation, TestRun, Verdict},
 };
 
 use super::{
@@ -13,7 +13,7 @@ use super::{
     job::batch_job_name,
     launch_state::LaunchState,
     measurements, records,
-    speed::{self, PeerFigures},
+    speed::{self, Comparison, PeerFigures},
 };
 use crate::{fleet::groups, reason::Reason};
 
@@ -38,22 +38,23 @@ impl<'a> Request<'a> {
         run.setup = if measured.is_empty() { String::new() } else { setup.clone() };
         run.measurements.clone_from(&measured);
         if !matches!(ending, LaunchState::Passed) {
+            // Another member may have judged the batch's figures first.
+            let members = launch.batch.iter().flat_map(|it| it.members.iter().map(move |member| (it, member)));
+            let runs = members.filter_map(|(batch, member)| self.part_of(member, batch, test).1);
+            let missed: Vec<_> = runs.filter(|run| run.exit_code.is_none()).flat_map(|it| it.missed.clone()).collect();
+            note_missed(self.run(candidate, position), missed);
             return Some(ending);
         }
-        let health = self.world.fleet.health_of(candidate.node);
-        let mut lacks_peers = false;
-        for expected in &test.expect {
-            let Some(figure) = measured.iter().find(|it| it.name == expected.measurement) else { continue };
-            let past = health.map_or(&[][..], |health| records::past(health, &setup, figure));
-            if let Some(shortfall) = speed::shortfall(expected, figure, past) {
-                return Some(LaunchState::Failed {
-                    why: format!("failed: {shortfall}"),
-                    exit_code: None,
-                    log: shortfall,
-                });
+        let comparisons = self.comparisons(candidate, position, test, launch).into_iter();
+        let (missed, shortfalls): (Vec<_>, Vec<_>) =
+            comparisons.filter_map(|it| Some((it.name, it.shortfall?))).unzip();
+        if let Some(shortfall) = shortfalls.into_iter().next() {
+            if launch.batch.is_some() {
+                note_missed(self.run(candidate, position), missed);
             }
-            lacks_peers |= speed::lacks_peers(expected, figure);
+            return Some(LaunchState::Failed { why: format!("failed: {shortfall}"), exit_code: None, log: shortfall });
         }
+        let lacks_peers = test.expect.iter().any(|it| measured.iter().any(|figure| speed::lacks_peers(it, figure)));
         if let Some(missing) = test.expect.iter().find(|it| measured.iter().all(|found| found.name != it.measurement)) {
             return Some(LaunchState::CouldNotRun(format!("reported no measurement named {}", missing.measurement)));
         }
@@ -64,6 +65,33 @@ impl<'a> Request<'a> {
             return None;
         }
         Some(ending)
+    }
+
+    /// Something that an earlier batch's figure missed, and that this launch's could not be compared with. A rerun has
+    /// other members and perhaps another size, so it may lack the peers or the past that showed the first to be slow.
+    pub(super) fn unanswered_miss(&self, candidate: &Candidate, position: usize, test: &Test) -> Option<String> {
+        let run = &self.status.nodes[candidate.index].tests[position];
+        let made = self.comparisons(candidate, position, test, run.launch.as_ref()?);
+        run.missed.iter().find(|missed| made.iter().all(|it| it.name != **missed)).cloned()
+    }
+
+    /// Of the figures that the run has stored. A batch's are held to the past of every member, so that none passes
+    /// on a figure that another fails on.
+    fn comparisons(&self, candidate: &Candidate, position: usize, test: &Test, launch: &Launch) -> Vec<Comparison> {
+        let (fleet, own) = (self.world.fleet, candidate.node.name());
+        let run = &self.status.nodes[candidate.index].tests[position];
+        let others = launch.batch.iter().flat_map(|batch| &batch.members).filter(|member| member.node != own);
+        let mut all = Vec::new();
+        for node in [candidate.node].into_iter().chain(others.filter_map(|member| fleet.nodes.get(&member.node))) {
+            let whose = if node.name() == own { String::new() } else { format!(" for {}", node.name()) };
+            for expected in &test.expect {
+                let Some(figure) = run.measurements.iter().find(|it| it.name == expected.measurement) else { continue };
+                let past = fleet.health_of(node).map_or(&[][..], |health| records::past(health, &run.setup, figure));
+                let made = speed::compare(expected, figure, past).into_iter();
+                all.extend(made.map(|it| Comparison { shortfall: it.shortfall.map(|words| words + &whose), ..it }));
+            }
+        }
+        all
     }
 
     /// All members of a batch get the same figures: the worst that any of them reports.
@@ -118,4 +146,10 @@ impl<'a> Request<'a> {
         self.status.nodes.iter().any(|other| is_to_report(&other))
             || elsewhere.any(|other| other.run_of(&test.name).is_some_and(|run| run.verdict == Verdict::Running))
     }
+}
+
+fn note_missed(run: &mut TestRun, missed: Vec<String>) {
+    run.missed.extend(missed);
+    run.missed.sort();
+    run.missed.dedup();
 }

@@ -1,6 +1,6 @@
 //! Testing nodes whose GPUs are free: which goes next, and the label that says when each last passed.
 
-use std::sync::Arc;
+use std::{cell::OnceCell, sync::Arc};
 
 use jiff::Timestamp;
 use kube::{Resource, ResourceExt};
@@ -13,7 +13,7 @@ use sickbay_api::{
 
 use super::{
     reason_of,
-    speed::{self, PeerFigures},
+    speed::{self, GroupedFigures},
     vacancy::Vacancy,
 };
 use crate::{
@@ -24,7 +24,7 @@ use crate::{
     reason::Reason,
 };
 
-/// After tests that could not run, or failed while they were failing everywhere.
+/// After tests that could not run, failed while they were failing everywhere, or passed and have come to look slow.
 const RETRY_AFTER: Period = Period::hours(1);
 /// However short `idleFor` is, a node that keeps giving way is tried no more often than this.
 const SHORTEST_PAUSE: Period = Period::seconds(10);
@@ -32,7 +32,7 @@ const SHORTEST_PAUSE: Period = Period::seconds(10);
 const CLOCK_SKEW: Period = Period::hours(2);
 
 /// Makes a request for the node that has gone longest without a verdict, if one is due and the cap has room.
-pub fn start_next(world: &World, policy: &str) -> Flow {
+pub fn start_next<'a>(world: &'a World<'a>, policy: &str) -> Flow {
     let fleet = world.fleet;
     let Ok(policy) = fleet.policy(policy) else { return DONE };
     let Some(idle) = &policy.spec.validation.idle else { return DONE };
@@ -41,9 +41,11 @@ pub fn start_next(world: &World, policy: &str) -> Flow {
         return DONE;
     }
     let tests = policy.idle_tests();
-    let if_due = |node: &'_ Arc<NodeView>| {
+    let hindsight: Vec<_> = tests.iter().filter_map(|test| Hindsight::of(world, test)).collect();
+    let if_due = |node: &'a Arc<NodeView>| {
         let free_since = fleet.gpu_use.free_since(node.name())?;
-        let (due_at, judged_at) = schedule(world, idle, &tests, node);
+        let looks_slow = hindsight.iter().any(|it| it.shows_slow(node));
+        let (due_at, judged_at) = schedule(world, idle, &tests, node, looks_slow);
         world.reached(due_at.max(idle.idle_for.after(free_since))).then_some(judged_at)
     };
     let mut due: Vec<_> = fleet.nodes_of(&policy.name).filter_map(|node| Some((if_due(node)?, node))).collect();
@@ -68,9 +70,16 @@ pub fn start_next(world: &World, policy: &str) -> Flow {
 }
 
 /// When the node is due, and when a test of it last ended other than by giving way.
-fn schedule(world: &World, idle: &IdleTests, tests: &[&Test], node: &NodeView) -> (Timestamp, Timestamp) {
+fn schedule(
+    world: &World,
+    idle: &IdleTests,
+    tests: &[&Test],
+    node: &NodeView,
+    looks_slow: bool,
+) -> (Timestamp, Timestamp) {
     let passed_at = last_pass(world, tests, node);
-    let mut due_at = passed_at.filter(|_| !has_come_to_look_slow(world, tests, node)).map(|it| idle.every.after(it));
+    let every = if looks_slow { idle.every.min(RETRY_AFTER) } else { idle.every };
+    let mut due_at = passed_at.map(|time| every.after(time));
     let mut judged_at = passed_at;
     if let Some(request) = requests(world.fleet, node).pop()
         && let Some(result) = request.node(node.name())
@@ -90,19 +99,39 @@ fn schedule(world: &World, idle: &IdleTests, tests: &[&Test], node: &NodeView) -
 }
 
 /// The first nodes of a fleet pass for want of peers. One that the later ones show to be slow need not wait for its turn.
-fn has_come_to_look_slow(world: &World, tests: &[&Test], node: &NodeView) -> bool {
-    let records = world.fleet.health_of(node).into_iter().flat_map(|health| &health.spec.measurements);
-    let mut figures = records.flat_map(|record| record.figures.iter().map(move |it| (record, &it.latest)));
-    figures.any(|(record, measured)| {
-        let Some(test) = tests.iter().find(|test| test.name == record.test && record.passed) else { return false };
-        test.expect.iter().filter(|expected| speed::lacks_peers(expected, measured)).any(|expected| {
-            // Only a run of the usual size would be repeated, and so replace the record.
-            record.setup == speed::setup(test, test.nodes as usize) && {
-                let present = PeerFigures::recorded(world.fleet, node, &record.setup, world.now).beside(measured);
-                present.peers >= expected.min_peers && speed::shortfall(expected, &present, &[]).is_some()
-            }
+struct Hindsight<'a> {
+    world: &'a World<'a>,
+    test: &'a Test,
+    /// Only a run of the usual size would be repeated, and so replace the record.
+    setup: String,
+    figures: OnceCell<GroupedFigures<'a>>,
+}
+
+impl<'a> Hindsight<'a> {
+    fn of(world: &'a World<'a>, test: &'a Test) -> Option<Self> {
+        let has_peers = test.expect.iter().any(|expected| expected.peer_tolerance.is_some());
+        has_peers.then(|| Self {
+            world,
+            test,
+            setup: speed::setup(test, test.nodes as usize),
+            figures: OnceCell::new(),
         })
-    })
+    }
+
+    fn shows_slow(&self, node: &'a NodeView) -> bool {
+        let Self { world, test, setup, figures } = self;
+        let records = world.fleet.health_of(node).into_iter().flat_map(|health| &health.spec.measurements);
+        let mut own = records.filter(|it| it.setup == *setup && it.passed).flat_map(|record| &record.figures);
+        own.any(|figure| {
+            test.expect.iter().filter(|expected| speed::lacks_peers(expected, &figure.latest)).any(|expected| {
+                let figures = figures.get_or_init(|| GroupedFigures::recorded(world.fleet, setup, world.now));
+                let present = figures.peers_of(node).beside(&figure.latest);
+                // Its partners in the next run would not count as peers, and it would pass for want of them again.
+                present.peers >= expected.min_peers.saturating_add(test.nodes.saturating_sub(1))
+                    && speed::compare(expected, &present, &[]).iter().any(|it| it.shortfall.is_some())
+            })
+        })
+    }
 }
 
 /// The node's idle tests, in the order in which they ended. One that is open comes last.

@@ -8,7 +8,7 @@ use kube::{Resource, ResourceExt};
 use sickbay_api::{
     ValidationRequest,
     policy::Test,
-    validation_request::{Member, NodeName, ValidationRequestSpec, Verdict},
+    validation_request::{Member, NodeName, TestRun, ValidationRequestSpec, Verdict},
 };
 
 use super::{
@@ -20,7 +20,7 @@ use super::{
 };
 use crate::{
     effect::{DONE, Effect, Flow, Write, act},
-    fleet::{Fleet, failures, groups},
+    fleet::{Fleet, failures, groups, peers},
     names,
     objects::NodeView,
     reason::Reason,
@@ -33,19 +33,29 @@ const MAX_LOANS: usize = 3;
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Standing {
     Passed,
+    /// A pass beside it clears a suspect, but a failure does not name one.
     Untried,
     /// It was in a batch that failed. It may be sound, but a second failure beside it would prove nothing.
     InDoubt,
 }
 
-fn standing(fleet: &Fleet, node: &str, test: &Test) -> Standing {
-    let runs = fleet.requests.group(&groups::on_node(node)).filter_map(|it| it.node(node)?.run_of(&test.name));
+/// Going by all requests but `left_out`. A pass counts only for the settings that the test has now, whose digest is given.
+fn standing(fleet: &Fleet, node: &str, test: &Test, digest: &str, left_out: Option<&String>) -> Standing {
+    let requests = fleet.requests.group(&groups::on_node(node)).filter(|it| it.metadata.name.as_ref() != left_out);
+    let runs = requests.filter_map(|it| it.node(node)?.run_of(&test.name));
     let endings = runs.filter_map(|run| match run.launch.as_ref()?.verdict? {
-        Verdict::Passed => Some((run.ended_at, Standing::Passed)),
+        Verdict::Passed if run.digest == digest => Some((run.ended_at, Standing::Passed)),
+        Verdict::Passed => Some((run.ended_at, Standing::Untried)),
         Verdict::Failed => Some((run.ended_at, Standing::InDoubt)),
         _ => None,
     });
     endings.max().map_or(Standing::Untried, |(_, standing)| standing)
+}
+
+/// A sound node fails beside a partner that is slower by design. Nodes of no peer group go by their number of GPUs.
+fn is_alike(candidate: &Candidate, other: &NodeView) -> bool {
+    let (group, resource) = (peers::group_of(candidate.node), &candidate.policy.spec.validation.gpu_resource);
+    peers::group_of(other) == group && (group.is_some() || other.capacity(resource) == candidate.plugin_gpus())
 }
 
 impl<'a> Request<'a> {
@@ -55,29 +65,59 @@ impl<'a> Request<'a> {
         open.filter(|request| request.spec.partner_of.as_ref() == Some(borrower)).count()
     }
 
+    /// Whether a borrowed node had passed the test in its last launch before this loan.
+    pub(super) fn had_passed(&self, loan: &Member, test: &Test) -> bool {
+        standing(self.world.fleet, &loan.node, test, &names::digest(test), Some(&loan.request)) == Standing::Passed
+    }
+
     /// Asks for one more partner, provided that `wanted` are to be had. Goes on only if they are not.
-    pub(super) fn borrow(&mut self, candidate: &Candidate<'a>, test: &Test, wanted: usize, is_suspect: bool) -> Flow {
+    pub(super) fn borrow(&mut self, candidate: &Candidate<'a>, test: &Test, wanted: usize, run: &TestRun) -> Flow {
         let (fleet, policy, borrower) = (self.world.fleet, candidate.policy, self.member(candidate));
         let vacancy = Vacancy::new(self.world, policy, &[test]);
+        // An idle test must not keep an autoscaler from removing a partner either.
+        let idle = policy.spec.validation.idle.as_ref().filter(|_| self.object.spec.idle);
+        let is_free_for_long_enough = |node: &NodeView| {
+            let free_since = fleet.gpu_use.free_since(node.name());
+            idle.zip(free_since).is_none_or(|(idle, since)| self.world.reached(idle.idle_for.after(since)))
+        };
         let is_available = |node: &'a NodeView| match lending_session(fleet, node.name()) {
             Some(lender) => {
                 fleet.requests_awaiting(node.name()).count() == 1 && vacancy.obstacle(node, Some(lender)).is_none()
             }
-            None => vacancy.is_free_and_healthy(node) && failures::standing(fleet, node).is_empty(),
+            None => {
+                is_free_for_long_enough(node)
+                    && vacancy.is_free_and_healthy(node)
+                    && failures::standing(fleet, node).is_empty()
+            }
         };
         let is_near = |node: &&Arc<NodeView>| {
             policy.borrows_partners()
                 && fleet.gpu_use.free_since(node.name()).is_some()
                 && are_together(test, candidate.node, node)
+                && is_alike(candidate, node)
         };
+        let digest = names::digest(test);
         let mut nodes: Vec<_> = fleet
             .nodes_of(&policy.name)
             .filter(is_near)
-            .map(|node| (standing(fleet, node.name(), test), node))
+            .map(|node| (standing(fleet, node.name(), test, &digest, None), node))
             .collect();
-        nodes.retain(|(standing, _)| !is_suspect || *standing != Standing::InDoubt);
+        // A bad node would otherwise go through all untried nodes, and leave each of them in doubt.
+        let worst = match (run.suspects.is_empty(), run.failures) {
+            (true, _) => Standing::InDoubt,
+            (false, ..2) => Standing::Untried,
+            (false, _) => Standing::Passed,
+        };
+        nodes.retain(|(standing, _)| *standing <= worst);
+        // An earlier loan came to nothing, perhaps because the test cannot run on that node.
+        let was_lent = |node: &NodeView| {
+            let mut requests = fleet.requests.group(&groups::on_node(node.name()));
+            requests.any(|it| it.spec.partner_of.as_ref() == Some(&borrower) && it.spec.tests.contains(&test.name))
+        };
         // The suspects of one batch all look at the same moment. In one order they would all choose the same node.
-        nodes.sort_by_cached_key(|(standing, node)| (*standing, names::digest(&(node.name(), &borrower.node))));
+        nodes.sort_by_cached_key(|(standing, node)| {
+            (was_lent(node), *standing, names::digest(&(node.name(), &borrower.node)))
+        });
         let unused_name = |node: &NodeView| {
             let seed = |loan| names::digest(&(self.uid(), &borrower.node, &test.name, loan));
             let mut all = (0..MAX_LOANS).map(|loan| names::join(node.name(), &format!("partner-{}", seed(loan))));

@@ -1,12 +1,11 @@
 //! Judging a figure by what the policy expects of it: its bounds, like nodes, and the node's own past.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 
 use jiff::Timestamp;
-use kube::ResourceExt;
 use sickbay_api::{
     Period,
-    measurement::Measurement,
+    measurement::{Measurement, TestRecord},
     policy::{Expectation, Test, Tolerance},
 };
 
@@ -42,11 +41,8 @@ impl<'a> PeerFigures<'a> {
     /// From the NodeHealths.
     pub fn recorded(fleet: &'a Fleet, node: &NodeView, setup: &str, now: Timestamp) -> Self {
         let mut all = Self::default();
-        for health in fleet.healths.group(&groups::measured_by(setup)) {
-            let records = health.spec.measurements.iter();
-            for record in records.filter(|it| it.setup == setup && now < PEERS_COUNT_FOR.after(it.ended_at)) {
-                all.add(fleet, node, &health.name_any(), record.figures.iter().map(|figure| &figure.latest));
-            }
+        for (other, record) in recent_records(fleet, setup, now).filter(|(other, _)| are_peers(node, other)) {
+            all.0.insert(other.name(), latest(record));
         }
         all
     }
@@ -76,6 +72,43 @@ impl<'a> PeerFigures<'a> {
     }
 }
 
+/// The recorded figures of one setup, by peer group. Looking for each node's peers in the whole fleet would take seconds.
+pub struct GroupedFigures<'a>(HashMap<(&'a str, &'a str), Vec<(&'a str, &'a TestRecord)>>);
+
+impl<'a> GroupedFigures<'a> {
+    pub fn recorded(fleet: &'a Fleet, setup: &str, now: Timestamp) -> Self {
+        let mut all = HashMap::<_, Vec<_>>::new();
+        for (node, record) in recent_records(fleet, setup, now) {
+            if let Some(group) = peers::group_of(node) {
+                all.entry(group).or_default().push((node.name(), record));
+            }
+        }
+        Self(all)
+    }
+
+    pub fn peers_of(&self, node: &'a NodeView) -> PeerFigures<'a> {
+        let group = peers::group_of(node).and_then(|group| self.0.get(&group)).into_iter().flatten();
+        let others = group.filter(|(name, _)| *name != node.name());
+        PeerFigures(others.map(|(name, record)| (*name, latest(record))).collect())
+    }
+}
+
+fn recent_records<'a>(
+    fleet: &'a Fleet,
+    setup: &str,
+    now: Timestamp,
+) -> impl Iterator<Item = (&'a NodeView, &'a TestRecord)> {
+    fleet.healths.group(&groups::measured_by(setup)).filter_map(move |health| {
+        let mut records = health.spec.measurements.iter();
+        let record = records.find(|it| it.setup == setup && now < PEERS_COUNT_FOR.after(it.ended_at))?;
+        Some((fleet.nodes.get(health.metadata.name.as_deref()?)?.as_ref(), record))
+    })
+}
+
+fn latest(record: &TestRecord) -> Vec<&Measurement> {
+    record.figures.iter().map(|figure| &figure.latest).collect()
+}
+
 pub fn are_peers(node: &NodeView, other: &NodeView) -> bool {
     node.name() != other.name() && peers::group_of(node).is_some_and(|group| peers::group_of(other) == Some(group))
 }
@@ -85,25 +118,37 @@ pub fn lacks_peers(expected: &Expectation, measured: &Measurement) -> bool {
     expected.measurement == measured.name && expected.peer_tolerance.is_some() && measured.peers < expected.min_peers
 }
 
-/// How the figure falls short, in words, if it does. `past` has its values in the node's last passes.
-pub fn shortfall(expected: &Expectation, measured: &Measurement, past: &[f64]) -> Option<String> {
+/// One field of an expectation, applied to a figure.
+pub struct Comparison {
+    /// Such as `bus-bandwidth peerTolerance`.
+    pub name: String,
+    /// How the figure falls short, in words, if it does.
+    pub shortfall: Option<String>,
+}
+
+/// Those that are wanted and can be made. `past` has the figure's values in the node's last passes.
+pub fn compare(expected: &Expectation, measured: &Measurement, past: &[f64]) -> Vec<Comparison> {
     let value = measured.value;
     let beyond = |usual: Option<f64>, tolerance: Option<Tolerance>, whose: &str| {
         let (usual, tolerance) = (usual.filter(|usual| *usual > 0.0)?, tolerance?);
         let (gap, side) = if expected.lower_is_better { (value - usual, "above") } else { (usual - value, "below") };
         let (percent, usual) = (gap / usual * 100.0, measured.in_unit(usual));
-        (gap > 0.0 && rounded(percent) > tolerance.percent())
-            .then(|| format!("{percent:.1}% {side} the median of {whose} ({usual}), where {tolerance} is allowed"))
+        let words = || format!("{percent:.1}% {side} the median of {whose} ({usual}), where {tolerance} is allowed");
+        Some((gap > 0.0 && rounded(percent) > tolerance.percent()).then(words))
     };
-    let floor =
-        expected.min.filter(|min| value < *min).map(|it| format!("below the floor of {}", measured.in_unit(it)));
-    let ceiling =
-        expected.max.filter(|max| value > *max).map(|it| format!("above the ceiling of {}", measured.in_unit(it)));
+    let floor = |min| (value < min).then(|| format!("below the floor of {}", measured.in_unit(min)));
+    let ceiling = |max| (value > max).then(|| format!("above the ceiling of {}", measured.in_unit(max)));
     let of_peers = measured.peer_median.filter(|_| measured.peers >= expected.min_peers);
     let of_past = median(past.into()).filter(|_| past.len() >= MIN_PAST);
-    let how = floor
-        .or(ceiling)
-        .or_else(|| beyond(of_peers, expected.peer_tolerance, &format!("{} like nodes", measured.peers)))
-        .or_else(|| beyond(of_past, expected.past_tolerance, &format!("its last {} passes", past.len())))?;
-    Some(format!("{measured}, {how}"))
+    let all = [
+        ("min", expected.min.map(floor)),
+        ("max", expected.max.map(ceiling)),
+        ("peerTolerance", beyond(of_peers, expected.peer_tolerance, &format!("{} like nodes", measured.peers))),
+        ("pastTolerance", beyond(of_past, expected.past_tolerance, &format!("its last {} passes", past.len()))),
+    ];
+    let made = all.into_iter().filter_map(|(field, outcome)| {
+        let shortfall = outcome?.map(|how| format!("{measured}, {how}"));
+        Some(Comparison { name: format!("{} {field}", measured.name), shortfall })
+    });
+    made.collect()
 }

@@ -79,7 +79,7 @@ impl<'a> Request<'a> {
         let unique = format!(
             "{}-{}",
             names::short_hash(&format!("{uid}/{node}/{}", test.name)),
-            run.failures + run.failed_starts + 1
+            run.failures + run.failed_starts + run.lost_partners.map_or(0, |lost| lost.count) + 1
         );
         let (job, batch) = if test.nvsentinel.is_some() {
             (format!("{}-{unique}", nvsentinel::NAME_PREFIX), None)

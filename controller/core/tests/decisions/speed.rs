@@ -1,7 +1,11 @@
 //! Figures that tests report, and the floors, peers and past that they are judged by.
 
 use serde_json::json;
-use sickbay_core::policy::Policy;
+use sickbay_core::{
+    decide,
+    fleet::{Input, Subject},
+    policy::Policy,
+};
 
 use crate::{bench::*, lab::*};
 
@@ -63,7 +67,10 @@ fn a_floor_and_a_ceiling_are_met_exactly_and_the_worst_of_several_figures_counts
 fn a_node_15_percent_slower_than_ten_peers_is_isolated_whenever_its_turn_comes() {
     for (slow, cap) in [("a", 1), ("k", 1), ("a", 3), ("a", 11), ("k", 11)] {
         let mut bench = fleet(&NODES, "peerTolerance: 10%", &format!("maxConcurrent: {cap}"));
-        measure(&mut bench, |node| if node == slow { 85.0 } else { 100.0 });
+        for _ in 0..2 {
+            measure(&mut bench, |node| if node == slow { 85.0 } else { 100.0 });
+            bench.pass("1h");
+        }
         assert_eq!(bench.with_sessions(), [slow], "with a cap of {cap}");
         let message = bench.result(slow).message;
         assert!(
@@ -166,4 +173,46 @@ fn mistakes_in_expectations_and_idle_tests_are_named() {
         let all: Vec<_> = problems.into_iter().chain(concerns.into_iter().map(|it| it.message)).collect();
         assert!(all.iter().any(|it| it.contains(words)), "{validation}: {all:?}");
     }
+}
+
+#[test]
+fn a_slow_pair_is_not_tested_again_and_again_while_it_would_lack_peers() {
+    let mut bench = Bench::new("{}");
+    NODES[..6].iter().for_each(|node| bench.node(node, GPU_NODE));
+    bench.policy(&policy("peerTolerance: 10%", "").replace("image: i", "image: i, nodes: 2"));
+    bench.run();
+    measure(&mut bench, |first| if first == "a" { 50.0 } else { 100.0 });
+    assert!(NODES[..6].iter().all(|node| bench.tested_at(node).is_some()));
+    for wait in ["15s", "1h", "12h"] {
+        bench.pass(wait);
+        assert_eq!(bench.under_test(), [""; 0], "after {wait}");
+    }
+}
+
+#[test]
+fn choosing_the_next_idle_test_takes_no_longer_where_nodes_lack_peers() {
+    let time_with = |peers: u32| {
+        let mut bench = fleet(&["a"], "peerTolerance: 10%", "");
+        measure(&mut bench, |_| 100.0);
+        let (mut node, mut health) = (bench.node_object("a").clone(), bench.health("a"));
+        health["spec"]["measurements"][0]["figures"][0]["peers"] = json!(peers);
+        for index in 0..2_000 {
+            let name = json!({"name": format!("n{index}"), "uid": format!("n{index}")});
+            merge(&mut node["metadata"], &name);
+            merge(&mut health["metadata"], &name);
+            merge(&mut health["metadata"]["ownerReferences"][0], &name);
+            node["metadata"]["labels"]["sickbay.dev/peer-group"] = json!(format!("g{}", index / 4));
+            bench.put(Input::Node, node.clone());
+            bench.put(Input::Health, health.clone());
+        }
+        let time = |_| {
+            let start = std::time::Instant::now();
+            assert!(decide(&bench.fleet, &Subject::IdleTests("p".into()), bench.now).command.is_none());
+            start.elapsed()
+        };
+        (0..3).map(time).min().unwrap()
+    };
+    // A search of the fleet for each node takes hundreds of times as long.
+    let (lacking, usual) = (time_with(3), time_with(100));
+    assert!(lacking < usual * 50, "{lacking:?} against {usual:?}");
 }
