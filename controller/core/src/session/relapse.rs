@@ -63,9 +63,11 @@ fn is_for_notice(session: &Quarantine) -> bool {
     session.cause().split(' ').next() == Some(FaultKind::Maintenance.as_str())
 }
 
-/// Whether a fault opened the session, and it ended in proof that the node was healthy.
+/// Whether a fault opened the session, and it ended in proof that the node was healthy after a repair. A node that
+/// crashes and comes back by itself has had a reboot like any other.
 fn has_recovered(session: &Quarantine) -> bool {
     session.spec.origin.is_some()
+        && session.status.as_ref().is_some_and(|it| !it.repairs.is_empty() || it.rebooted_itself_at.is_some())
         && !session.is_open()
         && Reason::of(session) == Reason::Validated
         && !is_for_notice(session)

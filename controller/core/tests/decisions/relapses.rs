@@ -101,3 +101,17 @@ fn a_relapsing_node_is_drained_first_where_held_nodes_are() {
     bench.end_pod("pod");
     assert_eq!(bench.state("n"), "Held/Relapsing");
 }
+
+#[test]
+fn faults_that_cleared_with_no_repair_do_not_count() {
+    let mut bench = with_nodes(THRICE);
+    for _ in 0..2 {
+        bench.pass("1d");
+        bench.fault("n", "{clears: Recheck, clearedAt: '2026-06-05T12:00:00Z'}");
+        bench.run();
+        bench.report("n", json!({}));
+        bench.run();
+        assert_eq!((bench.state("n").as_str(), bench.session("n").unwrap().repairs.len()), ("Closed/Validated", 0));
+    }
+    assert_eq!(fail(&mut bench, "n", "1d"), "Repairing/Reboot");
+}
