@@ -205,10 +205,15 @@ fn facts(fleet: &Fleet, now: Timestamp, node: &str, silence: Option<&Silence>) -
 /// When the node last passed them, and what became of a later try. `None` if its policy has none.
 fn idle_tests(fleet: &Fleet, now: Timestamp, node: &str) -> Option<String> {
     fleet.policies.get(fleet.policy_of(node)?)?.spec.validation.idle.as_ref()?;
-    let passed = tested_at(fleet.nodes.get(node)?).map(|time| format!("passed {} ago", between(time, now)));
+    let passed_at = tested_at(fleet.nodes.get(node)?);
+    let passed = passed_at.map(|time| format!("passed {} ago", between(time, now)));
     let passed = passed.unwrap_or_else(|| "no pass stands".into());
     let own = fleet.requests.all().filter(|request| request.spec.idle && request.node(node).is_some());
     let latest = own.max_by_key(|request| (!request.is_finished(), request.creation_timestamp()));
+    // The pass may be a later one, after a repair or on a person's request.
+    let latest = latest.filter(|request| {
+        request.status.as_ref().and_then(|status| status.finished_at).is_none_or(|time| Some(time) >= passed_at)
+    });
     Some(match latest.and_then(|request| request.node(node)).filter(|result| result.verdict != Verdict::Passed) {
         Some(result) => format!("{passed}; the latest try: {}", result.message),
         None => passed,

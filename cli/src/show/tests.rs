@@ -231,3 +231,28 @@ fn a_gpu_that_is_out_alone_and_the_pods_that_were_hit_are_shown() {
     assert!(words(status::page(&fleet, now(), false, false)).contains("1 GPU out alone"));
     assert!(words(history::page(&fleet, |_| true, false)).contains("work/train-0 (Job/train)"));
 }
+
+#[test]
+fn explain_shows_an_idle_test_that_gave_way_only_until_a_later_pass() {
+    for (passed_hours_ago, is_shown) in [(3, true), (1, false)] {
+        let labels = json!({"sickbay.dev/tested-at": (now().as_second() - passed_hours_ago * 3_600).to_string()});
+        let result = json!({"name": "n", "verdict": "NotRun", "reason": "GaveWay", "message": "gave way"});
+        let fleet = fleet_of(&json!({
+            "nodes": [{"metadata": {"name": "n", "labels": labels}}],
+            "policies": [{
+                "metadata": {"name": "p"},
+                "spec": {"validation": {"tests": [{"name": "t", "image": "i"}], "idle": {}}},
+            }],
+            "healths": [],
+            "sessions": [],
+            "requests": [{
+                "metadata": {"name": "n-idle"},
+                "spec": {"nodes": [{"name": "n"}], "idle": true},
+                "status": {"phase": "Failed", "finishedAt": "2030-01-02T01:00:00Z", "nodes": [result]},
+            }],
+        }));
+        let page = explain::page(&fleet, now(), "n").unwrap().screen.plain();
+        assert!(page.contains(&format!("passed {passed_hours_ago}h ago")), "{page}");
+        assert_eq!(page.contains("the latest try: gave way"), is_shown, "{page}");
+    }
+}

@@ -1,10 +1,11 @@
 //! Figures that tests report, and the floors, peers and past that they are judged by.
 
 use serde_json::json;
+use sickbay_api::HealthPolicy;
 use sickbay_core::{
     decide,
     fleet::{Input, Subject},
-    policy::Policy,
+    policy::{Policy, shape::Schema},
 };
 
 use crate::{bench::*, lab::*};
@@ -215,4 +216,15 @@ fn choosing_the_next_idle_test_takes_no_longer_where_nodes_lack_peers() {
     // A search of the fleet for each node takes hundreds of times as long.
     let (lacking, usual) = (time_with(3), time_with(100));
     assert!(lacking < usual * 50, "{lacking:?} against {usual:?}");
+}
+
+#[test]
+fn a_tolerance_out_of_range_is_one_mistake_that_says_what_is_allowed() {
+    for tolerance in ["150%", "0%"] {
+        let spec = yaml(&policy(&format!("peerTolerance: {tolerance}"), ""));
+        let mut object = json!({"apiVersion": "sickbay.dev/v1alpha1", "kind": "HealthPolicy", "metadata": {"name": "p"}, "spec": spec});
+        let mistakes = Schema::of::<HealthPolicy>().correct(&mut object);
+        assert!(matches!(&mistakes[..], [only] if only.predicate.contains("0.1% to 99.9%")), "{mistakes:?}");
+        serde_json::from_value::<HealthPolicy>(object).unwrap();
+    }
 }

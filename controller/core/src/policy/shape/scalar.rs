@@ -4,7 +4,7 @@ use std::ops::RangeInclusive;
 
 use regex::Regex;
 use serde_json::{Value, json};
-use sickbay_api::{Period, text::printable};
+use sickbay_api::{Period, policy::Tolerance, text::printable};
 
 use super::closest;
 
@@ -44,6 +44,10 @@ fn is_period(schema: &Value) -> bool {
     schema["pattern"] == super::inlined::<Period>()["pattern"]
 }
 
+fn is_tolerance(schema: &Value) -> bool {
+    schema["pattern"] == super::inlined::<Tolerance>()["pattern"]
+}
+
 fn choices(schema: &Value) -> Option<Vec<&str>> {
     Some(schema["enum"].as_array()?.iter().filter_map(Value::as_str).collect())
 }
@@ -64,6 +68,7 @@ pub fn expected(schema: &Value) -> String {
         _ if is_amount(schema) => "a count such as 3, or a whole percentage from 0% to 100%".into(),
         _ if is_number_or_text(schema) => "a number or text".into(),
         _ if is_period(schema) => "a duration such as 90s, 20m, 1h30m or 7d".into(),
+        _ if is_tolerance(schema) => "a percentage from 0.1% to 99.9%, with one decimal at most".into(),
         (Some("integer"), _) if least == i64::MIN => "a whole number".into(),
         (Some("integer"), _) => format!("a whole number from {least} to {most}"),
         (Some("number"), _) => "a number".into(),
@@ -117,6 +122,7 @@ pub fn stand_in(value: &Value, schema: &Value) -> Value {
     match schema["type"].as_str() {
         _ if is_number_or_text(schema) => json!("100%"),
         _ if is_period(schema) => json!("1h"),
+        _ if is_tolerance(schema) => json!("10%"),
         Some("integer" | "number") => json!(1),
         Some("boolean") => json!(false),
         Some("array") => json!([]),
