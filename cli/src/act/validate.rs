@@ -46,7 +46,7 @@ pub async fn run(
         by_policy.entry(name.into()).or_default().push(NodeName { name: node.clone() });
     }
     let what = if quarantine_on_failure {
-        "test, and quarantine if they fail twice,"
+        "test, and after two failures quarantine, which can evict their pods and reboot them,"
     } else {
         "run tests, without a drain, on"
     };

@@ -36,6 +36,18 @@ impl Waiter {
     }
 }
 
+fn plugin_gpus(pod: &PodView, resources: &BTreeSet<String>) -> u32 {
+    pod.plugin_devices(|name| resources.iter().any(|it| is_gpu_resource(name, it)))
+}
+
+/// Whether the pod has or wants a GPU, and is not one of our tests. `namespace` is the controller's.
+pub fn is_gpu_workload(pod: &PodView, resources: &BTreeSet<String>, namespace: &str) -> bool {
+    let is_ours = pod.metadata.namespace.as_deref() == Some(namespace)
+        && pod.labels().get(OWN_POD_LABEL.0).is_some_and(|value| value == OWN_POD_LABEL.1);
+    // A DaemonSet's claim, such as an exporter's, would keep its node from ever counting as idle.
+    (plugin_gpus(pod, resources) > 0 || pod.wants_claims()) && !(is_ours || pod.is_of_daemon_set() || pod.is_finished())
+}
+
 #[derive(Debug, Default)]
 pub struct GpuUse {
     /// The `gpuResource` of each policy that needs this. Empty while none does.
@@ -126,12 +138,8 @@ impl GpuUse {
     fn take(&mut self, pod: &PodView, namespace: &str, now: Timestamp) -> UseChange {
         let (key, node) = (pod.key(), pod.spec.node_name.as_str());
         self.unlisted.remove(key.as_str());
-        let plugin_gpus = pod.plugin_devices(|name| self.resources.iter().any(|it| is_gpu_resource(name, it)));
-        let is_ours = pod.metadata.namespace.as_deref() == Some(namespace)
-            && pod.labels().get(OWN_POD_LABEL.0).is_some_and(|value| value == OWN_POD_LABEL.1);
-        // A DaemonSet's claim, such as an exporter's, would keep its node from ever counting as idle.
-        let counts =
-            (plugin_gpus > 0 || pod.wants_claims()) && !(is_ours || pod.is_of_daemon_set() || pod.is_finished());
+        let plugin_gpus = plugin_gpus(pod, &self.resources);
+        let counts = is_gpu_workload(pod, &self.resources, namespace);
         let waiter = (counts && pod.is_unschedulable() && pod.metadata.deletion_timestamp.is_none()).then(|| Waiter {
             placement: pod.placement(),
             nominated_node: pod.status.nominated_node_name.clone(),

@@ -17,7 +17,7 @@ use sickbay_api::{
 use super::{
     Fleet, Subject, groups,
     late_writes::slots,
-    store::{Change, Update},
+    store::{Cached, Change, Update},
     suspects::{self, Trial},
 };
 use crate::{
@@ -393,6 +393,9 @@ impl Fleet {
         affected.suspects |= self.may_alter_suspects(change, suspects::of_request);
         affected.subjects.push(Subject::Request(request.name_any()));
         affected.subjects.extend(request.spec.nodes.iter().map(|node| Subject::Node(node.name.clone())));
+        // An idle test that could not run is a warning of its policy.
+        let not_run = groups::idle_tests_not_run(&request.spec.policy);
+        affected.policies |= change.both().any(|it| it.spec.idle && it.groups().contains(&not_run));
         // A preemptible request gives way to a new one, and one that has ended leaves its nodes and its slot free.
         affected.preemptible_requests |= change.old.is_none();
         affected.vacancies |= change.new.is_none() || request.is_finished();

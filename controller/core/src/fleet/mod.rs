@@ -2,7 +2,7 @@
 
 mod answers;
 pub(crate) mod failures;
-mod gpu_use;
+pub(crate) mod gpu_use;
 pub mod groups;
 mod input;
 mod last_seen;

@@ -8,7 +8,7 @@ use sickbay_api::{
     Period, ValidationRequest,
     keys::TESTED_AT_LABEL,
     policy::{IdleTests, Test},
-    validation_request::{NodeName, NodeValidation, ValidationRequestSpec, Verdict},
+    validation_request::{NodeName, NodeValidation, TestRun, ValidationRequestSpec, Verdict},
 };
 
 use super::{
@@ -79,17 +79,23 @@ fn schedule(
 ) -> (Timestamp, Timestamp) {
     let passed_at = last_pass(world, tests, node);
     let every = if looks_slow { idle.every.min(RETRY_AFTER) } else { idle.every };
-    let mut due_at = passed_at.map(|time| every.after(time));
+    let unchallenged = passed_at.filter(|time| !has_failed_as_partner(world.fleet, tests, node, *time));
+    let mut due_at = unchallenged.map(|time| every.after(time));
     let mut judged_at = passed_at;
     if let Some(request) = requests(world.fleet, node).pop()
         && let Some(result) = request.node(node.name())
     {
         let finished_at = request.status.as_ref().and_then(|status| status.finished_at);
         let has_given_way = reason_of(result) == Reason::GaveWay;
+        let is_edited = |run: &TestRun| {
+            let test = tests.iter().find(|test| test.name == run.name);
+            !run.digest.is_empty() && test.is_none_or(|test| names::digest(test) != run.digest)
+        };
         let pause = match result.verdict {
             Verdict::Failed if !result.doubted => idle.every,
             Verdict::Passed => SHORTEST_PAUSE,
             _ if has_given_way => idle.idle_for.max(SHORTEST_PAUSE),
+            _ if result.tests.iter().any(is_edited) => SHORTEST_PAUSE,
             _ => idle.every.min(RETRY_AFTER),
         };
         due_at = due_at.max(finished_at.map(|time| pause.after(time)));
@@ -139,6 +145,23 @@ fn requests<'a>(fleet: &'a Fleet, node: &NodeView) -> Vec<&'a Arc<ValidationRequ
     let mut own: Vec<_> = fleet.requests.group(&groups::on_node(node.name())).filter(|it| it.spec.idle).collect();
     own.sort_by_key(|request| request.status.as_ref().and_then(|status| status.finished_at).unwrap_or(Timestamp::MAX));
     own
+}
+
+/// Whether the request is the latest idle test of a node that still has such tests.
+pub(super) fn is_latest(fleet: &Fleet, request: &ValidationRequest) -> bool {
+    let mut nodes = request.spec.nodes.iter().filter_map(|node| fleet.nodes.get(&node.name));
+    nodes.any(|node| {
+        let policy = fleet.policy_of(node.name()).and_then(|name| fleet.policy(name).ok());
+        policy.is_some_and(|policy| policy.spec.validation.idle.is_some())
+            && requests(fleet, node).pop().is_some_and(|latest| latest.uid() == request.uid())
+    })
+}
+
+/// Whether a batch for which the node was borrowed has failed since. It is not blamed for that, but may be the cause.
+fn has_failed_as_partner(fleet: &Fleet, tests: &[&Test], node: &NodeView, since: Timestamp) -> bool {
+    let loans = fleet.requests.group(&groups::on_node(node.name())).filter(|it| it.spec.partner_of.is_some());
+    let mut runs = loans.filter_map(|loan| loan.node(node.name())).flat_map(|result| &result.tests);
+    runs.any(|run| run.failures > 0 && run.ended_at > Some(since) && tests.iter().any(|test| test.name == run.name))
 }
 
 /// When the whole node last passed all of `tests`, for whatever request. The label remembers that once the request is gone.

@@ -4,6 +4,7 @@
 
 mod access;
 mod batch;
+mod bystanders;
 mod candidate;
 pub mod clean;
 mod ending;
@@ -81,6 +82,11 @@ pub fn decide(world: &World, name: &str) -> Flow {
         if failures::is_evidence(world.fleet, object) {
             // Nothing else remembers the failure. The pass that ends it is kept for much longer than this wait.
             world.reached(RECHECK_FAILURE.after(world.now));
+            return DONE;
+        }
+        if idle::is_latest(world.fleet, object) {
+            // It says when the node is next due. This wait notices that the policy no longer has idle tests.
+            world.reached(KEPT.after(world.now));
             return DONE;
         }
         request.prune_outside_requests()?;

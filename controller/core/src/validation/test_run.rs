@@ -166,7 +166,10 @@ impl<'a> Request<'a> {
             }
         }
         match self.judge_figures(candidate, position, test, &launch, launch_state) {
-            Some(launch_state) => self.record(candidate, position, test, launch, launch_state),
+            Some(launch_state) => {
+                let launch_state = self.excuse_if_busy(candidate, launch_state)?;
+                self.record(candidate, position, test, launch, launch_state);
+            }
             None => self.run(candidate, position).launch = Some(launch),
         }
         DONE

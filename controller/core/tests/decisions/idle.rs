@@ -4,7 +4,7 @@ use serde_json::json;
 use sickbay_core::{
     attention::{self, Clock},
     decide,
-    fleet::Subject,
+    fleet::{Input, Subject, store::Update},
 };
 
 use crate::{bench::*, lab::*};
@@ -307,4 +307,52 @@ fn a_test_that_breaks_during_a_rolling_run_takes_out_only_the_first_node() {
         bench.under_test().iter().for_each(|node| bench.end_test(node, false));
     }
     assert_eq!((bench.with_sessions(), bench.policy_status().suspects.len()), (vec!["n01"], 1));
+}
+
+#[test]
+fn a_release_lasts_until_the_node_is_due_even_if_that_is_days_away() {
+    let mut bench = fleet(&["a"], "every: 7d", "mode: Isolate");
+    (0..2).for_each(|_| bench.end_round(|_| FAIL));
+    bench.ask("a", "release: Now");
+    for _ in 0..6 {
+        bench.pass("1d");
+        assert_eq!(bench.under_test(), [""; 0]);
+    }
+    bench.pass("1d");
+    assert_eq!(bench.under_test(), ["a"]);
+    bench.end_round(|_| PASS);
+    bench.policy("validation: {tests: [{name: t, image: i}]}");
+    bench.pass("1d");
+    assert_eq!(bench.fleet.requests.all().count(), 0);
+}
+
+#[test]
+fn a_failure_beside_a_job_that_has_the_gpus_opens_no_session() {
+    let gpu = "spec: {containers: [{resources: {limits: {nvidia.com/gpu: '1'}}}]}";
+    for (pod, verdict, sessions) in [(gpu, "NotRun/TestCouldNotRun", 0), ("{}", "Failed/TestFailed", 1)] {
+        let mut bench = Bench::new("validation: {tests: [{name: t, image: i, expect: [{measurement: bw, min: 90}]}]}");
+        bench.node("a", GPU_NODE);
+        bench.pod("a", pod);
+        bench.request("r", &["a"], "quarantineOnFailure: true");
+        for _ in 0..3 {
+            bench.end_round(|_| (0, "measure bw 50".into()));
+            bench.pass("31s");
+        }
+        assert_eq!((bench.verdict("a").as_str(), bench.with_sessions().len()), (verdict, sessions));
+    }
+}
+
+#[test]
+fn a_test_that_could_not_run_wakes_its_policy_and_is_tried_again_once_it_is_edited() {
+    let mut bench = fleet(&["a"], "", "");
+    bench.end_round(|_| (127, "sh: burn: not found".into()));
+    let request = bench.fleet.requests.all().next().unwrap().clone();
+    let woken = bench.fleet.apply(Input::Request(Update::Gone(request.clone())), bench.now);
+    assert!(woken.contains(&Subject::Policy("p".into())));
+    bench.put(Input::Request, json!(request.as_ref()));
+    bench.pass("1m");
+    assert_eq!(bench.under_test(), [""; 0]);
+    bench.policy(&policy("", "").replace("image: i", "image: fixed"));
+    bench.run();
+    assert_eq!(bench.under_test(), ["a"]);
 }

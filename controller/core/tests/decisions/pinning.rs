@@ -329,3 +329,22 @@ fn a_batch_of_three_or_a_cordoned_rack_with_no_spare_node_blames_no_sound_node()
     let unpassed: Vec<_> = EIGHT.iter().map(|it| bench.verdict(it)).filter(|it| it != "Passed/Passed").collect();
     assert_eq!((unpassed, bench.verdict("c").as_str()), (vec!["Failed/BatchFailed".into(); 2], "Failed/BatchFailed"));
 }
+
+#[test]
+fn a_partner_whose_batch_failed_is_due_for_its_own_idle_test() {
+    let mut bench = Bench::new("{}");
+    ["a", "p", "q", "r"].iter().for_each(|node| bench.node(node, GPU_NODE));
+    bench.policy("validation: {tests: [{name: t, image: i, nodes: 2}], idle: {idleFor: 0s}}");
+    bench.run();
+    play_out(&mut bench, |_| PASS);
+    bench.pass("1h");
+    assert_eq!(bench.under_test(), [""; 0]);
+    bench.request("asked", &["a"], "{}");
+    let partner = bench.under_test().remove(1);
+    bench.end_round(|_| FAIL);
+    assert!(bench.fleet.requests.all().any(|it| it.spec.idle && it.awaits(&partner)));
+    play_out(&mut bench, |_| PASS);
+    bench.report("a", json!({}));
+    bench.pass("1h");
+    assert_eq!(bench.under_test(), [""; 0]);
+}
