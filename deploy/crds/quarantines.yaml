@@ -1179,6 +1179,9 @@ spec:
                           default: false
                           description: The platform has begun, so the request can no longer be taken back.
                           type: boolean
+                        doneBefore:
+                          description: GKE's status label still showed an earlier replacement's success.
+                          type: boolean
                         nodes:
                           default: 0
                           description: How many usable nodes the policy has once the new machine has joined.

@@ -169,6 +169,9 @@ pub struct Replacement {
     /// How many usable nodes the policy has once the new machine has joined.
     #[serde(default)]
     pub nodes: usize,
+    /// GKE's status label still showed an earlier replacement's success.
+    #[serde(default, rename = "doneBefore", skip_serializing_if = "std::ops::Not::not")]
+    pub done_before: bool,
     /// The request has been seen to land, and is not made again.
     #[serde(default)]
     pub sent: bool,

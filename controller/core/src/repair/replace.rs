@@ -102,6 +102,7 @@ fn prepare(repair: &mut Repair, wanted: Wanted, platform: Platform) -> Flow<Cour
         object,
         object_uid,
         nodes: usable_nodes(target.world.fleet, target.session) + 1,
+        done_before: platforms::gke::shows_done(target.node),
         sent: false,
         accepted: false,
         overdue: false,

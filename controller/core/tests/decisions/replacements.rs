@@ -162,6 +162,30 @@ fn gkes_failure_is_no_success_and_is_not_asked_about_again() {
 }
 
 #[test]
+fn a_request_that_someone_removes_midway_does_not_pass_the_old_machine_off_as_new() {
+    let mut bench = replacing("GKE");
+    relabel(&mut bench, "n", json!({GKE_STATUS: "PodsEvicted"}));
+    relabel(&mut bench, "n", json!({GKE_REQUEST: null}));
+    bench.recover("n");
+    assert!(bench.state("n") == "Repairing/ReplaceNode" && message(&bench).contains("is gone"), "{}", message(&bench));
+}
+
+#[test]
+fn an_earlier_requests_success_is_not_this_ones() {
+    for (has_begun, state) in [(false, "Held/NeedsPart"), (true, "Validating/AwaitingReport")] {
+        let mut bench = fleet("GKE", &["n"], "{}");
+        relabel(&mut bench, "n", json!({GKE_STATUS: "OperationDONE"}));
+        break_part(&mut bench, "n");
+        if has_begun {
+            relabel(&mut bench, "n", json!({GKE_STATUS: "OperationRUNNING"}));
+        }
+        gke_finishes(&mut bench, "n", "OperationDONE");
+        bench.reboot("n", json!({}));
+        assert_eq!(bench.state("n"), state);
+    }
+}
+
+#[test]
 fn an_earlier_requests_failure_is_not_this_ones() {
     let mut bench = fleet("GKE", &["n"], "{}");
     relabel(&mut bench, "n", json!({GKE_STATUS: "Error"}));

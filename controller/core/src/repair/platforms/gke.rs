@@ -25,11 +25,18 @@ pub fn withdrawal() -> NodeEdit {
     NodeEdit { labels: [(REQUEST_LABEL.into(), None)].into(), ..NodeEdit::default() }
 }
 
+/// Whether the Node still shows the success of an earlier request.
+pub fn shows_done(node: &NodeView) -> bool {
+    node.label(STATUS_LABEL).is_some_and(|status| status.eq_ignore_ascii_case("OperationDONE"))
+}
+
 pub fn standing(node: Option<&NodeView>, id: &str, record: &Replacement) -> Standing {
     let Some(node) = node else { return Standing::Taken("waiting for GKE to bring it back".into()) };
     let (is_ours, status) = (is_noted(node, id), node.label(STATUS_LABEL));
     // Google's pages spell these in more than one way.
     let has_failed = |status: &str| ["Error", "OperationFAILED"].iter().any(|it| it.eq_ignore_ascii_case(status));
+    // A success from before our request says nothing, until GKE has been seen to take this one.
+    let status = status.filter(|_| !(is_ours && record.done_before && !record.accepted && shows_done(node)));
     match (node.label(REQUEST_LABEL), status) {
         (Some(_), Some(status)) if !has_failed(status) => Standing::Taken(format!("GKE shows {}", quoted(status))),
         // A failure that shows beside the request is an earlier request's.
@@ -41,6 +48,10 @@ pub fn standing(node: Option<&NodeView>, id: &str, record: &Replacement) -> Stan
         }
         (None, None) if is_ours && !record.accepted => {
             Standing::Refused(format!("the label {REQUEST_LABEL} was removed before GKE acted on it"))
+        }
+        // Someone has removed the label in the middle, so the machine may still be the old one.
+        (None, Some(status)) if !shows_done(node) => {
+            Standing::Taken(format!("GKE shows {}, and the label {REQUEST_LABEL} is gone", quoted(status)))
         }
         (None, _) => Standing::Done,
     }

@@ -2,7 +2,7 @@
 
 mod cluster_api;
 mod eks;
-mod gke;
+pub(super) mod gke;
 mod hyperpod;
 mod karpenter;
 
