@@ -18,6 +18,9 @@ use crate::{
 const LOOK_WHILE_CONTESTED: Duration = Duration::from_secs(1);
 /// An agent that has died with its claim written never gives way.
 const CONTEST_LASTS: Duration = Duration::from_secs(30);
+/// After a fault of the whole fleet nearly every node waits for a place, and each look lists them all. So the larger
+/// the fleet, the longer a waiting node pauses, and together they make at most 20 looks a second.
+const PAUSE_FOR_EACH_NODE: Duration = Duration::from_millis(50);
 const BLIND: &str = "not every source came back, as `sickbay check` shows";
 const LOST_RECORD: &str = "the agent has no record of this repair, so --state-dir may not outlive a reboot";
 
@@ -72,10 +75,12 @@ impl Repairer {
             Turn::Claim | Turn::Contested => Next::Show(Phase::Claiming, repair.trouble()),
             Turn::Go => Next::Enter(Stage::Draining),
             Turn::Full if own.phase().is_some() => Next::Change(Change::Undrain),
-            Turn::Full => Next::Wait(format!(
-                "the node stays in service, since slurm.maxOut ({}) is used up: {}",
-                facts.config.max_out, repair.cause
-            )),
+            Turn::Full => {
+                let pause = PAUSE_FOR_EACH_NODE.saturating_mul(all.len().try_into().unwrap_or(u32::MAX));
+                self.next_look = self.next_look.max(Some(facts.now.monotonic + pause));
+                let (limit, cause) = (facts.config.max_out, &repair.cause);
+                Next::Wait(format!("the node stays in service, since slurm.maxOut ({limit}) is used up: {cause}"))
+            }
         }
     }
 

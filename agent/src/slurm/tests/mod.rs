@@ -425,6 +425,17 @@ fn each_limit_holds_a_node_back_until_there_is_room_and_others_drains_take_none(
     assert_eq!(rig.machine.reboots_asked, 1);
 }
 
+#[test]
+fn a_node_that_waits_for_a_place_looks_less_often_in_a_large_cluster() {
+    let mut rig = Rig::new("maxOut: 1", Rebooter::Slurm);
+    rig.nodes.resize_with(4_000, Default::default);
+    rig.nodes[1].drain(&Held.reason("x"));
+    rig.find(lost_gpu());
+    let before = rig.machine.looks;
+    rig.wait(10);
+    assert_eq!(rig.machine.looks - before, 3);
+}
+
 #[tokio::test]
 async fn the_first_test_that_fails_hangs_or_is_missing_decides() {
     let verdict = async |commands: &[&[&str]], seconds| {
