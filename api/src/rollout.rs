@@ -90,6 +90,8 @@ pub struct NodeRolloutStatus {
     /// Running, Halted, Completed or Aborted.
     pub phase: RolloutPhase,
     pub message: String,
+    /// How many nodes it selected at its start.
+    pub total: u32,
     pub succeeded: u32,
     pub failed: u32,
     pub skipped: u32,

@@ -92,6 +92,8 @@ async fn run_on(cluster: &Cluster, command: ClusterCommand) -> anyhow::Result<Ex
         ClusterCommand::Status { selector, watch, output, .. } => {
             let mut feed = cluster.follow(Scope { node: None, selector: selector.as_deref() }).await?;
             feed.add(cluster, watcher::Config::default(), Input::Request).await?;
+            // An install or a role from before there were rollouts cannot list them, and the rest is still worth showing.
+            feed.add(cluster, watcher::Config::default(), Input::Rollout).await.ok();
             let (is_narrowed, is_wide) = (selector.is_some(), output.layout == Layout::Wide);
             show::show(cluster, feed, output.layout, watch, |fleet, now| {
                 Ok(show::status::page(fleet, now, is_narrowed, is_wide))

@@ -342,6 +342,13 @@ spec:
                 maximum: 4294967295
                 minimum: 0.0
                 type: integer
+              total:
+                default: 0
+                description: How many nodes it selected at its start.
+                format: int64
+                maximum: 4294967295
+                minimum: 0.0
+                type: integer
             type: object
         required:
         - spec

@@ -38,6 +38,7 @@ fn a_kernel_rollout_halts_at_a_failure_and_is_resumed_through_a_fail_over() {
 
     run(&cluster, "retry kernel-c --wait").says(0, &[]);
     scenario.await_controller_idle();
+    run(&cluster, "status").says(1, &["0 need a person", "Rollout kernel is Halted"]);
     assert_eq!(reboots(), [1, 0, 2, 0]);
 
     nodes[1].behaviour().holds_tests = true;

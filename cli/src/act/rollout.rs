@@ -280,7 +280,7 @@ fn look_at(fleet: &Fleet, asked: &NodeRollout, progress: &mut Progress) -> anyho
         RolloutPhase::Halted => Some(false),
         _ if !rollout.is_finished() => None,
         RolloutPhase::Aborted => Some(asked.spec.abort),
-        _ => Some(status.failed == before.failed),
+        _ => Some((status.failed, status.skipped) == (before.failed, before.skipped)),
     };
     let tone = ending.map_or(Tone::Plain, |is_well| if is_well { Tone::Good } else { Tone::Bad });
     progress.show(&format!("rollout/{name}"), tone, show::rollout::totals(status), &status.message)?;

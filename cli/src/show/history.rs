@@ -14,12 +14,12 @@ use serde::Serialize;
 use serde_json::json;
 use sickbay_api::{
     Period, Quarantine,
-    quarantine::{Extent, Outcome, Swap},
+    quarantine::{Activity, Extent, Outcome, Swap},
     text::some_of,
     workload::AffectedPod,
 };
 use sickbay_core::{
-    account::ended_in_repair,
+    account::{ended_in_repair, stretches_of},
     attention::{cause_of, faulty_since},
     fleet::{Fleet, groups::is_for_fault},
     reason::Reason,
@@ -87,7 +87,8 @@ impl Entry {
             for_fault: is_for_fault(session) && !restored && !is_handed_on,
             seconds_to_repair: repair.filter(|_| ended_in_repair(session)).map(|took| took.as_secs().max(0)),
             restored,
-            isolated: status.isolation.is_some(),
+            isolated: status.isolation.is_some()
+                || stretches_of(session).iter().any(|it| it.activity != Activity::InService),
             repairs: status.repairs.iter().map(|attempt| attempt.action.to_string()).collect(),
             serials: status.devices.iter().filter_map(|device| device.serial.clone()).collect(),
             scope: session.extent(),

@@ -72,6 +72,19 @@ pub fn totals(status: &NodeRolloutStatus) -> String {
     )
 }
 
+pub fn unfinished(fleet: &Fleet) -> impl Iterator<Item = &NodeRollout> {
+    fleet.rollouts.all().map(AsRef::as_ref).filter(|rollout| !rollout.is_finished())
+}
+
+/// A line for each. Returns whether one of them has halted.
+pub fn show_unfinished(screen: &mut Screen, fleet: &Fleet) -> bool {
+    for rollout in unfinished(fleet) {
+        let (name, status) = (rollout.name_any(), rollout.status.clone().unwrap_or_default());
+        screen.say(tone(&status), format!("Rollout {name} is {}. See: sickbay rollout status {name}", totals(&status)));
+    }
+    unfinished(fleet).any(|rollout| rollout.phase() == RolloutPhase::Halted)
+}
+
 fn message(rollout: &NodeRollout) -> &str {
     rollout.status.as_ref().map_or("the controller has not looked at it yet", |status| &status.message)
 }
@@ -105,6 +118,6 @@ fn show_notes(screen: &mut Screen, title: &str, all: u32, notes: &[NodeNote]) {
     screen.table("  ", "", notes.iter().map(|note| (Tone::Plain, vec![note.node.clone(), note.message.clone()])));
 }
 
-fn to_json(rollout: &NodeRollout) -> Value {
+pub fn to_json(rollout: &NodeRollout) -> Value {
     json!({"name": rollout.name_any(), "spec": rollout.spec, "status": rollout.status})
 }

@@ -20,7 +20,7 @@ use sickbay_core::{
     reports::advice::advise,
 };
 
-use super::{Page, attention};
+use super::{Page, attention, rollout};
 use crate::{
     lookup::{condition, is_read, opened_at, silence, status_of},
     screen::{Screen, Tone, between, count, or_dash},
@@ -69,6 +69,7 @@ pub fn page(fleet: &Fleet, now: Timestamp, is_narrowed: bool, is_wide: bool) -> 
         attention::show_storm(&mut screen, fleet, policy, now);
         attention::show_suspects(&mut screen, policy);
     }
+    let has_halted_rollout = rollout::show_unfinished(&mut screen, fleet);
     attention::show_table(&mut screen, &entries, is_wide);
     show_sessions(&mut screen, fleet, &sessions, now, is_wide);
     if let Some(first) = entries.first().filter(|entry| entry.is_pressing()) {
@@ -85,10 +86,11 @@ pub fn page(fleet: &Fleet, now: Timestamp, is_narrowed: bool, is_wide: bool) -> 
         "silenced": silenced.iter().map(|(node, it)| json!({"node": node, "silence": it})).collect::<Vec<_>>(),
         "policies": policies.collect::<Vec<_>>(),
         "storms": governing().filter_map(|policy| attention::storm_json(fleet, policy)).collect::<Vec<_>>(),
+        "rollouts": rollout::unfinished(fleet).map(rollout::to_json).collect::<Vec<_>>(),
         "attention": attention::to_json(&entries),
         "sessions": sessions.iter().map(|session| summary(session)).collect::<Vec<_>>(),
     });
-    Page { screen, data, needs_person: needy > 0 || has_suspects }
+    Page { screen, data, needs_person: needy > 0 || has_suspects || has_halted_rollout }
 }
 
 /// Those on the attention list keep its order. The rest follow by cause, the rarest first, and planned work comes last.

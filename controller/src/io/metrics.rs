@@ -53,6 +53,7 @@ pub struct Metrics {
     silent_agents: Family<Labels<1>, Gauge>,
     failed_nodes: Family<Labels<1>, Gauge>,
     suspects: Family<Labels<3>, Gauge>,
+    rollouts: Family<Labels<2>, Gauge>,
     attention_nodes: Family<Labels<4>, Gauge>,
     attention: Family<Labels<5>, Gauge>,
     sessions: Family<Labels<2>, Gauge>,
@@ -93,6 +94,7 @@ impl Default for Metrics {
             silent_agents: Family::default(),
             failed_nodes: Family::default(),
             suspects: Family::default(),
+            rollouts: Family::default(),
             attention_nodes: Family::default(),
             attention: Family::default(),
             sessions: Family::default(),
@@ -125,6 +127,7 @@ impl Metrics {
         registry.register("silent_agents", "Nodes whose agent has stopped reporting", own.silent_agents);
         registry.register("failed_nodes", "Nodes on which a rule set cannot be evaluated", own.failed_nodes);
         registry.register("suspects", "On how many nodes in a row a suspect test or step has failed", own.suspects);
+        registry.register("rollout", "Each rollout that has not finished", own.rollouts);
         registry.register("attention_nodes", "Nodes that want attention", own.attention_nodes);
         registry.register("attention", "The gravest of those, by name", own.attention);
         registry.register("sessions", "Open sessions", own.sessions);
@@ -160,10 +163,14 @@ impl Metrics {
             .iter()
             .chain([&self.silenced_nodes, &self.silent_agents, &self.failed_nodes])
             .for_each(Family::clear);
-        [&self.policy_condition, &self.sessions].into_iter().for_each(Family::clear);
+        [&self.policy_condition, &self.sessions, &self.rollouts].into_iter().for_each(Family::clear);
         [&self.sessions_by_reason, &self.needs_person, &self.suspects].into_iter().for_each(Family::clear);
         self.attention_nodes.clear();
         self.attention.clear();
+        for rollout in fleet.rollouts.all().filter(|rollout| !rollout.is_finished()) {
+            let series = labels([("name", &rollout.name_any()), ("phase", rollout.phase().as_str())]);
+            self.rollouts.get_or_create(&series).set(1);
+        }
         for object in fleet.policies.all() {
             let name = object.name_any();
             let policy = ("policy", name.as_str());

@@ -117,6 +117,13 @@ impl Rollout<'_> {
         let (now, status) = (self.world.now, &mut self.status);
         if status.active.is_empty() && status.remaining == 0 && status.phase != RolloutPhase::Aborted {
             status.phase = RolloutPhase::Completed;
+            // A node that was deleted or relabelled before its turn has never come up, and has had no reboot either.
+            let lost =
+                [status.succeeded, status.failed, status.skipped].into_iter().fold(status.total, u32::saturating_sub);
+            if lost > 0 {
+                status.skipped += lost;
+                note(&mut status.skipped_nodes, &format!("({lost} more)"), "deleted or relabelled before their turn");
+            }
         }
         let NodeRolloutStatus { succeeded, failed, skipped, remaining, .. } = *status;
         let totals = format!("{succeeded} succeeded, {failed} failed and {skipped} were skipped");

@@ -34,7 +34,9 @@ impl Rollout<'_> {
     /// Begins as many nodes as may go, and says what keeps the next one waiting.
     pub(super) fn begin_turns(&mut self) -> Option<String> {
         let (world, mut places) = (self.world, places(self.world.fleet, self.object));
-        let total = places.len();
+        if self.object.status.is_none() {
+            self.status.total = places.len().try_into().unwrap_or(u32::MAX);
+        }
         places.retain(|place| Some(place) > self.status.reached.as_ref());
         let (mut places, mut obstacle) = (places.into_iter(), None);
         while let Some(place) = places.as_slice().first().filter(|_| self.status.phase == RolloutPhase::Running) {
@@ -47,7 +49,7 @@ impl Rollout<'_> {
                 continue;
             }
             let cause_to_skip = turn::cause_to_skip(world, &turn);
-            obstacle = self.obstacle(place, total).or_else(|| {
+            obstacle = self.obstacle(place).or_else(|| {
                 let is_unheard = world.now >= world.fleet.silent_at(&place.node)
                     || world.fleet.nodes.get(&place.node).is_some_and(|node| !node.is_ready());
                 (is_unheard && !world.reached(RECONNECTION.after(world.fleet.blind_until)))
@@ -66,7 +68,7 @@ impl Rollout<'_> {
         obstacle
     }
 
-    fn obstacle(&self, place: &Place, total: usize) -> Option<String> {
+    fn obstacle(&self, place: &Place) -> Option<String> {
         let (world, spec, active) = (self.world, &self.object.spec, &self.status.active);
         let fleet = world.fleet;
         let policy = match fleet.policy(fleet.policy_of(&place.node).unwrap_or_default()) {
@@ -76,7 +78,8 @@ impl Rollout<'_> {
         let (limits, size) = (&policy.spec.limits, fleet.policy_size(&policy.name));
         // A node that no policy selects is under no limit, so such nodes go one at a time unless the rollout says more.
         let of_policy = share_for_rollouts(limits.max_disrupted.of(size).min(limits.max_quarantined.of(size)));
-        let own = spec.max_concurrent.map(|most| most.of(total)).or(policy.name.is_empty().then_some(1));
+        let own =
+            spec.max_concurrent.map(|most| most.of(self.status.total as usize)).or(policy.name.is_empty().then_some(1));
         let canaries = Some(self.canaries_left() as usize).filter(|left| *left > 0);
         let room = [own, canaries].into_iter().flatten().fold(of_policy.min(MAX_ACTIVE), usize::min);
         if active.len() >= room || active.iter().any(|turn| turn.place.group != place.group) {

@@ -3,7 +3,8 @@
 use kube::ResourceExt;
 use sickbay_api::{
     NodeRollout,
-    quarantine::Outcome,
+    policy::RepairAction,
+    quarantine::{AttemptResult, Outcome, Phase},
     rollout::{Place, Turn},
     silence::Silence,
 };
@@ -35,15 +36,31 @@ pub fn follow(world: &World, rollout: &NodeRollout, turn: &mut Turn) -> Option<E
     };
     turn.opened = true;
     let (status, why) = (session.status.as_ref()?, Why::of(session));
-    let was_touched = !status.repairs.is_empty();
+    let was_touched = status.repairs.iter().any(|attempt| attempt.dispatched_at.is_some());
+    let has_rebooted = status
+        .repairs
+        .iter()
+        .any(|attempt| attempt.action == RepairAction::Reboot && attempt.result == Some(AttemptResult::Succeeded));
+    // The session may have moved on from its failure by now, as when a person had already asked for its release.
+    let failed_step = status.repairs.last().filter(|it| it.result.is_some_and(|it| it != AttemptResult::Succeeded));
     Some(match status.outcome {
-        None if status.failed_at.is_some() => Ending::Failed(why.message),
+        None if status.failed_at.is_some() => {
+            Ending::Failed(match failed_step.filter(|_| status.phase != Phase::Held) {
+                Some(attempt) => attempt.message.clone(),
+                None => why.message,
+            })
+        }
         // It is still in service, and would hold up the rollout until a person had seen to its agent.
         None if why.reason == Reason::RepairUnavailable && !session.is_isolating() => Ending::Skipped(why.message),
         None => return None,
         Some(_) if status.failed_at.is_some() => Ending::Failed("it failed, and its session has since ended".into()),
-        Some(Outcome::Recovered) if was_touched => Ending::Succeeded,
+        Some(Outcome::Recovered) if has_rebooted => Ending::Succeeded,
         Some(Outcome::NodeDeleted) if was_touched => Ending::Failed("its Node was deleted before it had passed".into()),
+        // It may have a new kernel that it has never booted, or never been tested on. That must not pass for a canary.
+        Some(_) if was_touched && why.reason != Reason::RolloutStopped => {
+            let lack = if has_rebooted { "passed its tests" } else { "been rebooted" };
+            Ending::Failed(format!("its session was ended before it had {lack}"))
+        }
         // The halt has returned the node untouched, so it goes first after a resume.
         Some(_) if why.reason == Reason::RolloutStopped => {
             *turn = new(rollout, turn.place.clone(), &turn.session);

@@ -144,6 +144,33 @@ fn every_way_of_not_coming_back_is_a_failure() {
 }
 
 #[test]
+fn a_canary_that_a_person_releases_between_its_job_and_its_reboot_has_failed() {
+    for release in ["Validate", "Now"] {
+        let mut bench = fleet("repair: {rolloutJobs: [{name: kernel, image: i}]}");
+        bench.roll("job: kernel");
+        bench.ask("a1", &format!("release: {release}"));
+        bench.objects.get_mut("Pod").unwrap()["status"] = json!({"phase": "Succeeded"});
+        for _ in 0..3 {
+            bench.pass("3s");
+            bench.report("a1", json!({}));
+            bench.run();
+            bench.end_round(|_| PASS);
+        }
+        assert_eq!((bench.tally(), bench.out_of_service()), ((RolloutPhase::Halted, [0, 1, 0, 5]), vec![]));
+        assert!(bench.rollout().message.ends_with("before it had been rebooted"), "{}", bench.rollout().message);
+    }
+}
+
+#[test]
+fn a_node_that_is_relabelled_before_its_turn_counts_as_skipped() {
+    let mut bench = fleet("");
+    bench.roll("{groupBy: rack, nodeSelector: {matchLabels: {rack: a}}}");
+    bench.node("a2", "metadata: {labels: {rack: null}}");
+    ["a1", "a3"].into_iter().for_each(|node| bench.come_back(node, &PASS));
+    assert_eq!(bench.tally(), (RolloutPhase::Completed, [2, 0, 1, 0]));
+}
+
+#[test]
 fn a_halt_returns_a_node_that_is_still_draining_and_that_one_goes_first_after_the_resume() {
     let mut bench = fleet("");
     bench.pod("a2", "{}");
