@@ -42,10 +42,10 @@ groups:
           summary: "A test or repair step of {{ $labels.policy }} fails on node after node, and escalation has stopped"
           runbook_url: docs/runbook.md#testsuspect
       - alert: SickbayRolloutHalted
-        expr: max by (name) (sickbay_controller_rollout{phase="Halted"}) > 0
+        expr: max(sickbay_controller_rollouts{phase="Halted"}) > 0
         labels: {severity: warning}
         annotations:
-          summary: "The rollout {{ $labels.name }} has halted, because nodes failed"
+          summary: "A rollout has halted, because nodes failed"
           runbook_url: docs/runbook.md#rollouthalted
       - alert: SickbayStorm
         expr: max by (policy) (sickbay_controller_policy_condition{condition="Storm"}) > 0

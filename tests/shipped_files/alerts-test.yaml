@@ -193,16 +193,16 @@ tests:
               runbook_url: docs/runbook.md#testsuspect
   - interval: 1m
     input_series:
-      - {series: 'sickbay_controller_rollout{name="kernel",phase="Running"}', values: 1 1 stale}
-      - {series: 'sickbay_controller_rollout{name="kernel",phase="Halted"}', values: _ _ 1}
+      - {series: 'sickbay_controller_rollouts{phase="Running"}', values: 1 1 0}
+      - {series: 'sickbay_controller_rollouts{phase="Halted"}', values: 0 0 1}
     alert_rule_test:
       - {alertname: SickbayRolloutHalted, eval_time: 1m}
       - alertname: SickbayRolloutHalted
         eval_time: 2m
         exp_alerts:
-          - exp_labels: {severity: warning, name: kernel}
+          - exp_labels: {severity: warning}
             exp_annotations:
-              summary: "The rollout kernel has halted, because nodes failed"
+              summary: "A rollout has halted, because nodes failed"
               runbook_url: docs/runbook.md#rollouthalted
   - interval: 1m
     input_series:

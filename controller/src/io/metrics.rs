@@ -17,6 +17,7 @@ use sickbay_api::{
     Quarantine,
     policy::{HealthPolicyStatus, RepairAction},
     quarantine::{self, AttemptResult, Phase},
+    rollout::RolloutPhase,
     silence::Silence,
 };
 
@@ -53,7 +54,7 @@ pub struct Metrics {
     silent_agents: Family<Labels<1>, Gauge>,
     failed_nodes: Family<Labels<1>, Gauge>,
     suspects: Family<Labels<3>, Gauge>,
-    rollouts: Family<Labels<2>, Gauge>,
+    rollouts: Family<Labels<1>, Gauge>,
     attention_nodes: Family<Labels<4>, Gauge>,
     attention: Family<Labels<5>, Gauge>,
     sessions: Family<Labels<2>, Gauge>,
@@ -127,7 +128,7 @@ impl Metrics {
         registry.register("silent_agents", "Nodes whose agent has stopped reporting", own.silent_agents);
         registry.register("failed_nodes", "Nodes on which a rule set cannot be evaluated", own.failed_nodes);
         registry.register("suspects", "On how many nodes in a row a suspect test or step has failed", own.suspects);
-        registry.register("rollout", "Each rollout that has not finished", own.rollouts);
+        registry.register("rollouts", "Rollouts that are running, or have halted", own.rollouts);
         registry.register("attention_nodes", "Nodes that want attention", own.attention_nodes);
         registry.register("attention", "The gravest of those, by name", own.attention);
         registry.register("sessions", "Open sessions", own.sessions);
@@ -163,13 +164,14 @@ impl Metrics {
             .iter()
             .chain([&self.silenced_nodes, &self.silent_agents, &self.failed_nodes])
             .for_each(Family::clear);
-        [&self.policy_condition, &self.sessions, &self.rollouts].into_iter().for_each(Family::clear);
+        [&self.policy_condition, &self.sessions].into_iter().for_each(Family::clear);
         [&self.sessions_by_reason, &self.needs_person, &self.suspects].into_iter().for_each(Family::clear);
         self.attention_nodes.clear();
         self.attention.clear();
-        for rollout in fleet.rollouts.all().filter(|rollout| !rollout.is_finished()) {
-            let series = labels([("name", &rollout.name_any()), ("phase", rollout.phase().as_str())]);
-            self.rollouts.get_or_create(&series).set(1);
+        for phase in [RolloutPhase::Running, RolloutPhase::Halted] {
+            let count = fleet.rollouts.all().filter(|rollout| rollout.phase() == phase).count();
+            let series = labels([("phase", phase.as_str())]);
+            self.rollouts.get_or_create(&series).set(count.try_into().unwrap_or(i64::MAX));
         }
         for object in fleet.policies.all() {
             let name = object.name_any();
