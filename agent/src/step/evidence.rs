@@ -67,6 +67,10 @@ impl Gathering {
         self.wait_ends().is_some()
     }
 
+    pub fn is_worth_waiting_for(&self) -> bool {
+        matches!(self.stage, Stage::UnderWay | Stage::OrderWaitsUntil(_))
+    }
+
     pub fn wait_ends(&self) -> Option<Instant> {
         if let Stage::OrderWaitsUntil(end) = self.stage { Some(end) } else { None }
     }

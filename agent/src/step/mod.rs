@@ -318,9 +318,13 @@ impl Agent {
     fn decide_on_slurm(&mut self, rebooter: Rebooter, now: Now) {
         let Some(config) = &self.config.slurm else { return };
         let (disk_error, round_read) = (self.disk.error.as_deref(), self.round_read);
-        let facts = slurm::Facts { config, rebooter, disk_error, round_read, now };
+        let is_gathering = self.evidence.is_worth_waiting_for();
+        let facts = slurm::Facts { config, rebooter, disk_error, is_gathering, round_read, now };
         let before = self.state.slurm.clone();
         let effects = self.repairer.step(self.slurm_event.take(), &mut self.state, &facts);
+        if std::mem::take(&mut self.repairer.awaits_evidence) {
+            self.evidence.holds_back_order(now.monotonic);
+        }
         if before == self.state.slurm {
             self.run(Stage::TellSlurm(effects), now);
         } else {

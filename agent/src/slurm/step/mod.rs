@@ -62,6 +62,8 @@ pub struct Facts<'a> {
     pub rebooter: Rebooter,
     /// Why the last save failed, if it did.
     pub disk_error: Option<&'a str>,
+    /// Evidence that a reboot would wipe is being gathered.
+    pub is_gathering: bool,
     /// The last round that every source has finished since the agent started.
     pub round_read: Option<Round>,
     pub now: Now,
@@ -95,6 +97,8 @@ pub struct Repairer {
     rounds_asked: Round,
     /// Even a healthy node gets one look, in case an agent that has lost its state left it drained.
     has_looked: bool,
+    /// Set when the reboot is held back for the evidence, so that the agent starts the clock on that wait.
+    pub awaits_evidence: bool,
     /// A look or a change is under way.
     is_busy: bool,
     next_look: Option<Instant>,

@@ -103,6 +103,10 @@ impl Repairer {
         if let Some(error) = facts.disk_error {
             return show(Phase::Waiting, &format!("; no attempt can be counted: {error}"));
         }
+        if needs_reboot && facts.is_gathering {
+            self.awaits_evidence = true;
+            return show(Phase::Draining, "");
+        }
         if needs_reboot && facts.rebooter == Rebooter::Person {
             return show(Phase::NeedsReboot, ". Reboot it, and it is tested and resumed");
         }

@@ -436,6 +436,17 @@ fn a_node_that_waits_for_a_place_looks_less_often_in_a_large_cluster() {
     assert_eq!(rig.machine.looks - before, 3);
 }
 
+#[test]
+fn a_reboot_waits_for_the_evidence_but_not_for_ever() {
+    let mut rig = Rig::new("", Rebooter::Slurm);
+    rig.machine.send(crate::step::Event::Evidence(crate::evidence::Progress::Began));
+    rig.find(lost_gpu());
+    rig.wait(1);
+    assert_eq!((rig.node().is_in_service(), rig.machine.reboots_asked), (false, 0));
+    rig.wait(1);
+    assert_eq!(rig.machine.reboots_asked, 1);
+}
+
 #[tokio::test]
 async fn the_first_test_that_fails_hangs_or_is_missing_decides() {
     let verdict = async |commands: &[&[&str]], seconds| {

@@ -152,7 +152,7 @@ impl Machine {
         self.send(Event::Slurm(slurm::Event::Tested(verdict)));
     }
 
-    fn send(&mut self, event: Event) {
+    pub fn send(&mut self, event: Event) {
         for effect in self.agent.step(event, self.now) {
             match effect {
                 Effect::Save if self.is_disk_full => self.send(Event::Saved(Err("the disk is full".into()))),
