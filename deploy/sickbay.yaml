@@ -351,6 +351,7 @@ spec:
             - --history-age=30d
             - --history-per-node=20
             - --rack-label=topology.kubernetes.io/rack
+            - --heartbeats-per-minute=1080
           ports: [{name: metrics, containerPort: 9780}]
           livenessProbe:
             httpGet: {path: /healthz, port: metrics}
@@ -415,6 +416,7 @@ spec:
                 - --history-age=30d
                 - --history-per-node=20
                 - --rack-label=topology.kubernetes.io/rack
+                - --heartbeats-per-minute=1080
 ---
 apiVersion: sickbay.dev/v1alpha1
 kind: HealthPolicy

@@ -36,6 +36,8 @@ pub fn build(
         conditions: conditions.build(),
         agent_version: env!("CARGO_PKG_VERSION").into(),
         reported_at: Some(now),
+        // It follows from the spec.
+        heartbeat: None,
         boot_id: state.node.boot_id.clone(),
         ledger: ledger.id.clone(),
         last_sequence: ledger.last_sequence,

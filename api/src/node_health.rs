@@ -16,7 +16,7 @@ use crate::{
     workload::Hit,
 };
 
-/// How often an agent with nothing new reports anyway.
+/// How often an agent with nothing new reports anyway, unless the controller allows it longer.
 pub const HEARTBEAT: Period = Period::seconds(61);
 
 /// What the controller asks of the node's agent.
@@ -60,6 +60,10 @@ pub struct NodeHealthSpec {
     /// Changed to ask for a fresh report: the agent reads its sources to the end, then echoes the new generation.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub report_request: Option<String>,
+    /// How long the agent may go without a report while it has no news and no session acts on the node. The controller
+    /// sets it in a large fleet. Absent, it is 61 seconds.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub heartbeat: Option<Period>,
     /// What readiness rules remember about the node. Not for the agent.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub readiness: Vec<ReadinessRecord>,
@@ -96,6 +100,9 @@ pub struct NodeHealthStatus {
     pub agent_version: String,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub reported_at: Option<Timestamp>,
+    /// The next report will follow this one within so long. An older agent does not say, and reports every 61 seconds.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub heartbeat: Option<Period>,
     #[serde(rename = "bootID")]
     #[schemars(length(max = 128))]
     pub boot_id: String,
@@ -241,6 +248,14 @@ pub struct Reboot {
     /// The panic or the last fatal fault before it, where pstore or the journal kept one.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub cause: String,
+}
+
+impl NodeHealthSpec {
+    /// The heartbeat that the agent should keep. A session has to learn soon if the agent dies, so its node is exempt
+    /// from a longer one.
+    pub fn allowed_heartbeat(&self) -> Period {
+        self.heartbeat.filter(|_| self.session.is_none()).map_or(HEARTBEAT, |asked| asked.max(HEARTBEAT))
+    }
 }
 
 impl NodeHealth {

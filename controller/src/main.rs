@@ -2,13 +2,16 @@
 
 mod election;
 
-use std::{net::SocketAddr, path::PathBuf, pin::pin, process::ExitCode};
+use std::{net::SocketAddr, num::NonZeroU32, path::PathBuf, pin::pin, process::ExitCode};
 
 use clap::Parser;
 use election::Election;
 use sickbay_api::{Period, policy::History};
 use sickbay_controller::io::{Controller, metrics::Metrics};
-use sickbay_core::{fleet::Settings, names};
+use sickbay_core::{
+    fleet::{HeartbeatBudget, Settings},
+    names,
+};
 
 /// Isolates, repairs, validates and releases faulty nodes, as the HealthPolicies say.
 #[derive(Parser)]
@@ -41,6 +44,9 @@ struct Options {
     /// The Node label that names a rack, in metrics and reports
     #[arg(long, value_name = "KEY", default_value = History::RACK_LABEL, value_parser = label_key)]
     rack_label: String,
+    /// The most reports with no news that all agents together send in a minute. A larger fleet's agents report less often
+    #[arg(long, value_name = "N", default_value_t = HeartbeatBudget::DEFAULT.0)]
+    heartbeats_per_minute: NonZeroU32,
     /// Work only while holding the Lease sickbay-controller. Without this, run one controller per cluster
     #[arg(long)]
     leader_elect: bool,
@@ -103,6 +109,7 @@ fn main() -> ExitCode {
                 rack_label: options.rack_label,
                 pruned_before: None,
             },
+            heartbeats: HeartbeatBudget(options.heartbeats_per_minute),
         };
         // The watches start only now, so a new leader's caches are fresh. Every step is safe to interrupt.
         let work = async {

@@ -58,6 +58,13 @@ spec:
                   minimum: 0.0
                   type: integer
                 type: array
+              heartbeat:
+                description: |-
+                  How long the agent may go without a report while it has no news and no session acts on the node. The controller
+                  sets it in a large fleet. Absent, it is 61 seconds.
+                nullable: true
+                pattern: ^([0-9]{1,8}(ms|s|m|h|d)){1,5}$
+                type: string
               hits:
                 description: >-
                   The latest faults that opened no session, and the pods that they hit. Not for
@@ -766,6 +773,13 @@ spec:
                   type: object
                 maxItems: 256
                 type: array
+              heartbeat:
+                description: >-
+                  The next report will follow this one within so long. An older agent does not
+                  say, and reports every 61 seconds.
+                nullable: true
+                pattern: ^([0-9]{1,8}(ms|s|m|h|d)){1,5}$
+                type: string
               inventory:
                 default: []
                 items:

@@ -4,6 +4,7 @@ use k8s_openapi::api::core::v1::Node;
 use kube::ResourceExt;
 use serde_json::json;
 use sickbay_api::{
+    node_health::HEARTBEAT,
     order::OrderState,
     quarantine::{Outcome, Phase},
 };
@@ -77,4 +78,20 @@ fn a_check_that_is_taken_out_of_the_configuration_takes_its_fault_and_condition_
     node.restart_agent();
     node.await_outcome(Outcome::Recovered);
     node.await_node("the condition to go", |node| !has_condition(node));
+}
+
+#[test]
+fn agents_of_a_large_fleet_take_up_a_longer_heartbeat_and_drop_it_while_a_session_acts() {
+    let mut exclusive = Exclusive::without_controller();
+    exclusive.start_controller(&["--heartbeats-per-minute=1"]);
+    let scenario = exclusive.scenario("heartbeat", "{}");
+    let (_first, node) = (scenario.node("a"), scenario.node("b"));
+    // Earlier scenarios may have left nodes on the cluster, so the exact interval is not known.
+    node.await_report(|report| report.heartbeat > Some(HEARTBEAT));
+    node.behaviour().ignores_reboots = true;
+    node.log(&xid(79));
+    node.await_report(|report| report.order.is_some() && report.heartbeat == Some(HEARTBEAT));
+    node.power_off();
+    node.assert_recovered(1);
+    node.await_report(|report| report.heartbeat > Some(HEARTBEAT));
 }

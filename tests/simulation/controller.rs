@@ -11,7 +11,7 @@ use sickbay_controller::io::Ending;
 use sickbay_core::{
     decide,
     effect::{Call, Effect, Reply},
-    fleet::{Fleet, Input, Receipt, Settings, Subject},
+    fleet::{Fleet, HeartbeatBudget, Input, Receipt, Settings, Subject},
 };
 
 const SUMMARY_DELAY: Duration = Duration::from_secs(2);
@@ -48,9 +48,9 @@ pub struct Outcome {
 }
 
 impl Controller {
-    pub fn new(skew: SignedDuration) -> Self {
+    pub fn new(heartbeats: HeartbeatBudget, skew: SignedDuration) -> Self {
         Self {
-            fleet: Fleet::new(Settings { namespace: "sickbay".into(), ..Settings::default() }),
+            fleet: Fleet::new(Settings { namespace: "sickbay".into(), heartbeats, ..Settings::default() }),
             skew,
             ready: BTreeSet::new(),
             wakes: BTreeMap::new(),

@@ -1,13 +1,13 @@
 //! The schedule: at each step, chance picks one of the things that could happen next.
 
-use std::{collections::BTreeMap, sync::Arc, time::Duration};
+use std::{collections::BTreeMap, num::NonZeroU32, sync::Arc, time::Duration};
 
 use jiff::{SignedDuration, Timestamp};
 use sickbay_agent::{Event, WriteError};
 use sickbay_controller::io::Ending;
 use sickbay_core::{
     effect::{Call, Effect, Reply, Write},
-    fleet::{Input, LONGEST_WRITE, Subject, store::Update},
+    fleet::{HeartbeatBudget, Input, LONGEST_WRITE, Subject, store::Update},
     objects::PodView,
     wants_pods,
 };
@@ -30,6 +30,8 @@ use crate::{
     truth::Truth,
 };
 
+/// One seed in so many allows the fleet one heartbeat a minute, so that its few agents report as seldom as a large fleet's.
+const LARGE_FLEET_EVERY: u64 = 7;
 const TICK: Duration = Duration::from_millis(5);
 const LATEST_TIMER: SignedDuration = SignedDuration::from_secs(15);
 
@@ -123,6 +125,8 @@ impl World {
                 errand: None,
             }
         };
+        let is_large = seed.is_multiple_of(LARGE_FLEET_EVERY);
+        let heartbeats = if is_large { HeartbeatBudget(NonZeroU32::MIN) } else { HeartbeatBudget::default() };
         let mut world = Self {
             sites: ["a", "b", "c"][..scenario.nodes].iter().map(site).collect(),
             dice,
@@ -137,7 +141,7 @@ impl World {
             queued_faults: Vec::new(),
             policy: POLICY_NAMES[0],
             server: Server::default(),
-            controller: Controller::new(SignedDuration::ZERO),
+            controller: Controller::new(heartbeats, SignedDuration::ZERO),
             strays: Vec::new(),
             is_hostile: false,
             pace: [1; ACTORS],
@@ -385,7 +389,8 @@ impl World {
         if self.server.sessions.all().any(|session| session.isolates_gpu()) {
             self.count("fail-overs with a GPU out");
         }
-        let sent = std::mem::replace(&mut self.controller, Controller::new(skew)).sent;
+        let successor = Controller::new(self.controller.fleet.settings.heartbeats, skew);
+        let sent = std::mem::replace(&mut self.controller, successor).sent;
         self.strays.extend(sent.into_iter().filter_map(|sent| Some((self.now, Stray::Controller(sent.action?)))));
         for feed in 0..FEEDS {
             self.watch(feed, |it| it.break_watch());

@@ -6,7 +6,7 @@ use std::{
 };
 
 use jiff::Timestamp;
-use sickbay_api::{NodeHealth, node_health::HEARTBEAT};
+use sickbay_api::{NodeHealth, Period, node_health::HEARTBEAT};
 use sickbay_detect::{Round, Urgency};
 use sickbay_runtime::backoff;
 
@@ -37,6 +37,8 @@ pub struct Reporter {
     last_sent: Instant,
     /// The time in the report that was last sent.
     last_reported_at: Option<Timestamp>,
+    /// What that report promised.
+    heartbeat: Period,
     is_writing: bool,
     failures: u32,
 }
@@ -52,6 +54,7 @@ impl Reporter {
             unsent: Urgency::Nothing,
             last_sent: now,
             last_reported_at: None,
+            heartbeat: HEARTBEAT,
             is_writing: false,
             failures: 0,
         }
@@ -154,7 +157,8 @@ impl Reporter {
             _ if self.failures > 0 => backoff(self.failures),
             Urgency::Urgent => Duration::ZERO,
             Urgency::Routine => ROUTINE_DELAY,
-            Urgency::Chronic | Urgency::Nothing => HEARTBEAT.duration(),
+            Urgency::Chronic => HEARTBEAT.duration(),
+            Urgency::Nothing => self.heartbeat.duration(),
         };
         Some(self.last_sent + pause)
     }
@@ -164,9 +168,9 @@ impl Reporter {
         self.answered.as_ref().filter(|it| it.uid == health.metadata.uid).map_or(0, |generation| generation.number)
     }
 
-    pub fn sent(&mut self, now: Now) {
+    pub fn sent(&mut self, heartbeat: Period, now: Now) {
         (self.unsent, self.last_sent, self.is_writing) = (Urgency::Nothing, now.monotonic, true);
-        self.last_reported_at = Some(now.wall);
+        (self.last_reported_at, self.heartbeat) = (Some(now.wall), heartbeat);
     }
 }
 

@@ -65,6 +65,7 @@ pub fn decide(world: &World, name: &str) -> Flow {
         records::keep(world.fleet, node, health)?;
         idle::tend(world, node)?;
         hits::decide(world, node, health)?;
+        write_health(health, |spec| spec.heartbeat = world.fleet.wanted_heartbeat(name, health))?;
     }
     late_writes::settle_unanswered(world, name)?;
     tidy_history(world, name)

@@ -50,6 +50,9 @@ controller:
   historyPerNode: 20
   # The Node label that names a rack, in metrics and reports.
   rackLabel: topology.kubernetes.io/rack
+  # The most reports with no news that all agents together send in a minute. A larger fleet's agents report less often,
+  # so a dead one is noticed later: see docs/performance.md.
+  heartbeatsPerMinute: 1080
   # For 10,000 nodes: see docs/performance.md.
   resources:
     requests: {cpu: 200m, memory: 128Mi}

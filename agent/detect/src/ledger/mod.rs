@@ -26,7 +26,7 @@ const ANOTHER_APPLICATION_AFTER: Period = Period::minutes(1);
 pub enum Urgency {
     #[default]
     Nothing,
-    /// A fault that has long been recurring did so again. It is saved, and reported with the heartbeat.
+    /// A fault that has long been recurring did so again. It is saved, and reported within a minute.
     Chronic,
     /// A known fault's count went up, or in a full ledger a new fault replaced one that matters as much.
     Routine,

@@ -1,4 +1,5 @@
 mod evidence;
+mod heartbeat;
 mod holders;
 mod past;
 

@@ -22,7 +22,7 @@ use sickbay_api::{
 };
 
 use crate::{
-    fleet::{AGENT_TIMEOUT, Fleet, World, failures, groups, sources},
+    fleet::{Fleet, World, agents, failures, groups, sources},
     isolation::{device, left_behind},
     objects::NodeView,
     readiness,
@@ -57,7 +57,7 @@ pub fn of_node<'a>(fleet: &'a Fleet, node: &str, now: Timestamp, clock: Clock) -
 fn candidates(fleet: &Fleet, now: Timestamp, clock: Clock) -> BTreeSet<&str> {
     let mut nodes = BTreeSet::new();
     match clock {
-        Clock::Ours => nodes.extend(fleet.longest_silent_first().take_while(|node| now >= fleet.silent_at(node))),
+        Clock::Ours => nodes.extend(fleet.first_silent_first().take_while(|node| now >= fleet.silent_at(node))),
         Clock::Agents => nodes.extend(fleet.nodes.all().map(|node| node.name())),
     }
     nodes.extend(fleet.sessions.group(groups::OPEN).map(|session| session.spec.node_name.as_str()));
@@ -158,7 +158,7 @@ fn blind_spots<'a>(world: &World<'a>, node: &'a NodeView, holder: Option<&Quaran
     let reported_at = report.and_then(|report| report.reported_at);
     let is_silent = match clock {
         Clock::Ours => world.now >= fleet.silent_at(name),
-        Clock::Agents => reported_at.is_none_or(|time| world.now >= AGENT_TIMEOUT.after(time)),
+        Clock::Agents => report.is_none_or(|report| agents::is_overdue(report, world.now)),
     };
     let mut entries = Vec::new();
     if is_silent {

@@ -15,7 +15,9 @@ use sickbay_api::{
 };
 
 use super::{
-    Fleet, Subject, groups,
+    Fleet, Subject,
+    agents::{Contact, promised_heartbeat},
+    groups,
     late_writes::slots,
     store::{Cached, Change, Update},
     suspects::{self, Trial},
@@ -249,12 +251,13 @@ impl Fleet {
     fn node_changed(&mut self, change: &Change<NodeView>, now: Timestamp, affected: &mut Affected) {
         let Some(node) = change.both().last() else { return };
         if change.new.is_none() {
-            self.last_seen.set(node.name(), None);
+            self.agents.set(node.name(), None);
             self.gpu_use.forget_node(node.name());
             // What a remediator said just before it deleted the node decides how the session ends.
             self.answers.expire(now);
         } else if change.old.is_none() {
-            self.last_seen.set(node.name(), Some(now));
+            let heartbeat = promised_heartbeat(self.healths.get(node.name()).and_then(|it| it.status.as_ref()));
+            self.agents.set(node.name(), Some(Contact { at: now, heartbeat, is_witnessed: false }));
             self.gpu_use.note_new_node(node.name(), now);
         }
         if change.alters(|node| (&node.metadata.uid, node.labels())) {
@@ -286,14 +289,20 @@ impl Fleet {
         let Some(name) = change.both().last().map(ResourceExt::name_any) else { return };
         let was_silent = now >= self.silent_at(&name);
         let reported_at = |health: &Option<Arc<NodeHealth>>| health.as_ref()?.status.as_ref()?.reported_at;
-        if reported_at(&change.new).is_some_and(|time| Some(time) != reported_at(&change.old))
-            && self.last_seen.last(&name).is_some()
-        {
-            self.last_seen.set(&name, Some(now));
-        }
         let (before, after) = (reported_at(&change.old), reported_at(&change.new));
+        self.agents.count = (self.agents.count + usize::from(after.is_some())).saturating_sub(before.is_some().into());
         if before != after && self.old_reports.note(&name, before, after, now) {
             affected.subjects.push(Subject::Node(name.clone()));
+        }
+        if let Some(health) = &change.new
+            && after.is_some_and(|time| Some(time) != before)
+            && self.agents.last_contact(&name).is_some()
+        {
+            let heartbeat = promised_heartbeat(health.status.as_ref());
+            self.agents.set(&name, Some(Contact { at: now, heartbeat, is_witnessed: change.old.is_some() }));
+            if self.wanted_heartbeat(&name, health) != health.spec.heartbeat {
+                affected.subjects.push(Subject::Node(name.clone()));
+            }
         }
         // Marks that were left behind hold a slot until they are gone.
         let is_isolated = self.sessions_on(&name).any(|session| session.is_isolating());

@@ -1,11 +1,12 @@
 //! The controller's picture of the cluster. Plain data: inputs go in, and out come the subjects to think again about.
 
+pub mod agents;
 mod answers;
 pub(crate) mod failures;
 pub(crate) mod gpu_use;
 pub mod groups;
+mod heartbeat;
 mod input;
-mod last_seen;
 pub(crate) mod late_writes;
 mod old_reports;
 mod pause;
@@ -26,27 +27,28 @@ use std::{
     sync::Arc,
 };
 
+use agents::Agents;
 use answers::Answers;
 pub use gpu_use::GpuUse;
+pub use heartbeat::HeartbeatBudget;
 pub use input::Input;
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::ConfigMap;
 use kube::ResourceExt;
-use last_seen::LastSeen;
 use late_writes::LateWrites;
 pub use late_writes::{LONGEST_WRITE, Receipt};
 use old_reports::OldReports;
 pub use pause::Pause;
 use policy_index::PolicyIndex;
 use sickbay_api::{
-    HealthPolicy, NodeHealth, NodeRollout, Period, Quarantine, ReadinessRule, ValidationRequest,
+    HealthPolicy, NodeHealth, NodeRollout, Quarantine, ReadinessRule, ValidationRequest,
     keys::{PAUSE_CONFIG_MAP, STORM_ENDED_ANNOTATION, SUSPECTS_CLEARED_ANNOTATION},
     policy::{History, Incident, Suspect, SuspectKind},
     text::some_of,
 };
 use store::{Cached, Store};
 use upsets::Revisions;
-pub(crate) use world::{Target, World};
+pub(crate) use world::{RECONNECTION, Target, World};
 
 use crate::{
     effect::Effect,
@@ -55,9 +57,6 @@ use crate::{
     reason::{Reason, Why},
     restored,
 };
-
-/// An agent counts as silent after this long, which is three missed heartbeats.
-pub const AGENT_TIMEOUT: Period = Period::seconds(200);
 
 /// What one decision is about. Each has at most one write in flight.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -82,6 +81,7 @@ pub struct Settings {
     /// Take back all that Sickbay has put on nodes, and start nothing.
     pub uninstalling: bool,
     pub history: History,
+    pub heartbeats: HeartbeatBudget,
 }
 
 #[derive(Debug, Default)]
@@ -115,7 +115,7 @@ pub struct Fleet {
     compiled: HashMap<String, Result<Policy, Problems>>,
     rule_reviews: HashMap<String, (Problems, Vec<Concern>)>,
     index: PolicyIndex,
-    last_seen: LastSeen,
+    agents: Agents,
     revisions: Revisions,
     storms: HashMap<String, Incident>,
     suspects: HashMap<String, Vec<Suspect>>,
@@ -239,7 +239,7 @@ impl Fleet {
     /// What our clock shows when that of the agent which made this report shows `time`.
     pub(crate) fn in_our_time(&self, health: &NodeHealth, time: Timestamp) -> Timestamp {
         let reported_at = health.status.as_ref().and_then(|report| report.reported_at);
-        let both = reported_at.zip(self.last_seen.last(&health.name_any()));
+        let both = reported_at.zip(self.agents.last_contact(&health.name_any()).map(|contact| contact.at));
         both.and_then(|(theirs, ours)| ours.checked_add(time.duration_since(theirs)).ok()).unwrap_or(time)
     }
 
@@ -265,11 +265,18 @@ impl Fleet {
 
     /// When the node's agent counts as silent, unless it writes first.
     pub(crate) fn silent_at(&self, node: &str) -> Timestamp {
-        self.last_seen.last(node).map_or(Timestamp::MAX, |heard| AGENT_TIMEOUT.after(heard))
+        self.agents.last_contact(node).map_or(Timestamp::MAX, |contact| contact.silent_at())
     }
 
-    pub(crate) fn longest_silent_first(&self) -> impl Iterator<Item = &str> {
-        self.last_seen.longest_silent_first()
+    /// When to give up waiting for a report in place of one that may be from the past. What that one promised may be out
+    /// of date as well, so the agent gets as long as any in the fleet.
+    pub(crate) fn fresh_report_due(&self, node: &str) -> Timestamp {
+        let longest = |contact: agents::Contact| contact.heartbeat.max(self.longest_heartbeat());
+        self.agents.last_contact(node).map_or(Timestamp::MAX, |it| agents::silent_after(it.at, longest(it)))
+    }
+
+    pub(crate) fn first_silent_first(&self) -> impl Iterator<Item = &str> {
+        self.agents.first_silent_first()
     }
 
     pub fn sessions_on<'a>(&'a self, node: &str) -> impl Iterator<Item = &'a Arc<Quarantine>> + use<'a> {

@@ -9,7 +9,8 @@ use std::collections::HashSet;
 use jiff::Timestamp;
 use sickbay_api::Period;
 
-/// A live agent's report is younger than this: a heartbeat, and a retry or two.
+/// A live agent's report is younger than this: the usual heartbeat, and a retry or two. With a longer heartbeat a true
+/// report can be older, and then a session has to ask for a new one.
 const RECENT: Period = Period::seconds(90);
 
 #[derive(Debug, Default)]

@@ -14,7 +14,7 @@ use crate::{
 };
 
 /// How long agents and kubelets may take to be heard again once the API server is back.
-const RECONNECTION: Period = Period::minutes(2);
+pub const RECONNECTION: Period = Period::minutes(2);
 
 pub struct World<'a> {
     pub fleet: &'a Fleet,

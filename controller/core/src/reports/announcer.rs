@@ -12,7 +12,7 @@ use sickbay_api::{Period, Quarantine};
 use super::notification::{Kind, Notification, is_part_of_storm};
 use crate::{
     attention::{Concern, Entry, NoSession},
-    fleet::{AGENT_TIMEOUT, Fleet, World},
+    fleet::{Fleet, RECONNECTION},
     reason::Reason,
 };
 
@@ -72,7 +72,7 @@ fn kind_of(fleet: &Fleet, entry: &Entry, now: Timestamp) -> Option<Kind> {
         Concern::InService(_) if is_part_of_storm(fleet, entry.policy, &entry.cause, now) => None,
         concern if concern.is_faulty_in_service() => Some(Kind::InService),
         // An outage of the API server makes every agent look silent.
-        Concern::AgentSilent if !World::new(fleet, now).ran_out(Timestamp::MIN, AGENT_TIMEOUT) => None,
+        Concern::AgentSilent if now < RECONNECTION.after(fleet.blind_until) => None,
         // A repair takes the agent and the driver away, and its session says so if they do not come back.
         concern
             if concern.is_blindness()

@@ -25,7 +25,7 @@ pub fn decide(world: &World, name: &str) -> Flow {
     let nodes = fleet.policy_size(name);
     let open: Vec<_> = fleet.sessions.group(&groups::open_under_policy(name)).collect();
     let is_own = |node: &&str| fleet.policy_of(node) == Some(name);
-    let unheard = fleet.longest_silent_first().take_while(|node| world.reached(fleet.silent_at(node)));
+    let unheard = fleet.first_silent_first().take_while(|node| world.reached(fleet.silent_at(node)));
     let mut silent: Vec<_> = unheard.filter(is_own).collect();
     silent.sort_unstable();
     let failures = || fleet.evaluation_errors().filter(|(node, _)| is_own(node));

@@ -2,13 +2,13 @@
 
 use kube::ResourceExt;
 use sickbay_api::{
-    NodeRollout, Period,
+    NodeRollout,
     rollout::{Place, RolloutPhase},
 };
 
 use super::{Rollout, turn};
 use crate::{
-    fleet::Fleet,
+    fleet::{Fleet, RECONNECTION},
     objects::{NodeView, labels::selects},
     policy::window::{self, Opening},
     session::share_for_rollouts,
@@ -16,8 +16,6 @@ use crate::{
 
 /// It bounds the size of the status.
 const MAX_ACTIVE: usize = 500;
-/// While the API server is away every node looks unwell, and would be skipped. They get this long to be heard again.
-const RECONNECTION: Period = Period::minutes(2);
 
 /// The rollout's nodes, in order. One that has joined since the rollout was made is not what its author meant.
 pub fn places(fleet: &Fleet, rollout: &NodeRollout) -> Vec<Place> {
@@ -49,6 +47,7 @@ impl Rollout<'_> {
                 continue;
             }
             let cause_to_skip = turn::cause_to_skip(world, &turn);
+            // While the API server is away every node looks unwell, and would be skipped.
             obstacle = self.obstacle(place).or_else(|| {
                 let is_unheard = world.now >= world.fleet.silent_at(&place.node)
                     || world.fleet.nodes.get(&place.node).is_some_and(|node| !node.is_ready());

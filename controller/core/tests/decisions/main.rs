@@ -16,6 +16,7 @@ mod faults;
 mod gates;
 mod gpu_clients;
 mod handoff;
+mod heartbeats;
 mod history;
 mod idle;
 mod isolation;

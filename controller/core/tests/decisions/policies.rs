@@ -83,7 +83,7 @@ fn a_stale_copy_of_the_status_cannot_bring_an_old_error_back() {
 fn a_silent_agent_raises_a_condition_and_nothing_else() {
     let mut bench = Bench::new("{}");
     bench.node("n", "{}");
-    bench.now = sickbay_core::fleet::AGENT_TIMEOUT.after(bench.now);
+    bench.now = sickbay_api::Period::seconds(200).after(bench.now);
     bench.run();
     assert_eq!((bench.policy_status().silent_agents, bench.state("n")), (1, "none".into()));
     bench.pass("1s");

@@ -154,6 +154,7 @@ args:
   - --history-age={{ $controller.historyAge | default "30d" }}
   - --history-per-node={{ $controller.historyPerNode | default 20 }}
   - --rack-label={{ $controller.rackLabel | default "topology.kubernetes.io/rack" }}
+  - --heartbeats-per-minute={{ $controller.heartbeatsPerMinute | default 1080 | int }}
 {{- end }}
 
 {{/* Takes the root, a ClusterRole's name and a service account's. */}}

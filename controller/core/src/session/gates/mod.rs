@@ -91,10 +91,10 @@ fn patience_until(world: &World, time: Timestamp) -> Period {
 /// An agent that stays silent cannot confirm anything, and its node may need the repair all the more.
 fn old_report(applicant: &Applicant) -> Option<Blocker> {
     let (world, node) = (applicant.target.world, applicant.target.node.name());
-    let silent_at = world.fleet.silent_at(node);
-    (world.fleet.old_reports.contains(node) && !world.reached(silent_at)).then(|| Blocker {
+    let due = world.fleet.fresh_report_due(node);
+    (world.fleet.old_reports.contains(node) && !world.reached(due)).then(|| Blocker {
         why: Reason::AwaitingReport.because("the node's report may be out of date; waiting for its agent's next one"),
-        patience: patience_until(world, silent_at),
+        patience: patience_until(world, due),
     })
 }
 
