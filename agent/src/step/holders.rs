@@ -15,7 +15,8 @@ use crate::kubelet::Allocation;
 
 /// How long a report waits for the kubelet. A later answer goes into the next report.
 const REPORT_WAITS: Duration = Duration::from_millis(300);
-/// The least time between two questions, since the kubelet's other clients share its rate limit with us.
+/// The least time between two questions, since the kubelet's other clients share its rate limit with us. A new fatal fault
+/// is exempt.
 const PAUSE: Duration = Duration::from_millis(100);
 /// A fault that is older than this when the agent finds it, as in a log from before its start, names no holders. The
 /// GPU may have changed hands since.
@@ -77,7 +78,11 @@ impl Holders {
         if self.asking.is_some() {
             return false;
         }
-        self.due = self.asked_at.map(|last| last + PAUSE).filter(|due| *due > now.monotonic);
+        // In a flood the harmless faults keep the pause running, and a new fatal one must not wait behind them.
+        let is_pressing = node.ledger.faults.iter().any(|fault| {
+            fault.finding.fatal && fault.occurrences.len() == 1 && new.iter().any(|it| it.is_latest_of(fault))
+        });
+        self.due = self.asked_at.map(|last| last + PAUSE).filter(|due| *due > now.monotonic && !is_pressing);
         if self.due.is_some() {
             return false;
         }

@@ -109,11 +109,20 @@ fn a_silent_kubelet_delays_a_report_by_300_ms_even_in_a_flood_and_its_late_answe
 fn questions_are_spaced_and_the_report_waits_for_the_second() {
     let mut rig = connected();
     rig.find(on_gpu(63, false));
-    rig.find(on_gpu(48, true));
+    rig.find(on_gpu(31, false));
     let start = rig.now.monotonic;
     assert_eq!(rig.answer(&[("a", OWN)]), []);
     assert_eq!(rig.wake(), ASK);
     assert_eq!(rig.now.monotonic - start, Duration::from_millis(100));
+    assert_eq!(rig.answer_and_report(&[("a", OWN)]), ["a"; 2]);
+}
+
+#[test]
+fn a_new_fatal_fault_does_not_wait_for_the_pause_between_questions() {
+    let mut rig = connected();
+    rig.find(on_gpu(31, false));
+    rig.answer_and_report(&[("a", OWN)]);
+    assert_eq!(rig.find(on_gpu(48, true)), ASK);
     assert_eq!(rig.answer_and_report(&[("a", OWN)]), ["a"; 2]);
 }
 
