@@ -17,7 +17,7 @@ jobs:
         with:
           persist-credentials: false
       - run: scripts/package arm64
-      - run: cp target/release/sickbay target/release/sickbay-agent target/release/sickbay-controller arm64
+      - run: cp target/dist/sickbay target/dist/sickbay-agent target/dist/sickbay-controller arm64
       - uses: actions/upload-artifact@v4
         with:
           name: arm64

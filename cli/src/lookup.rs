@@ -7,7 +7,7 @@ use sickbay_api::{
     quarantine::QuarantineStatus, silence::Silence,
 };
 use sickbay_core::{
-    fleet::{AGENT_TIMEOUT, Fleet},
+    fleet::{Fleet, agents},
     reason::Why,
 };
 
@@ -32,7 +32,7 @@ pub fn report<'a>(fleet: &'a Fleet, node: &str) -> Option<&'a NodeHealthStatus> 
 }
 
 pub fn is_reporting(fleet: &Fleet, node: &str, now: Timestamp) -> bool {
-    report(fleet, node).and_then(|report| report.reported_at).is_some_and(|time| now < AGENT_TIMEOUT.after(time))
+    report(fleet, node).is_some_and(|report| !agents::is_overdue(report, now))
 }
 
 pub fn condition<'a>(policy: &'a HealthPolicy, kind: &str, status: &str) -> Option<&'a Condition> {

@@ -2,7 +2,9 @@
 
 pub mod clock;
 mod credentials;
+#[cfg(feature = "daemon")]
 pub mod endpoints;
+#[cfg(feature = "daemon")]
 pub mod logs;
 pub mod watch;
 

@@ -2,7 +2,7 @@
 
 use std::{
     fs,
-    path::PathBuf,
+    path::{Path, PathBuf},
     process::Command,
     sync::{Arc, Mutex},
 };
@@ -212,18 +212,18 @@ impl Cluster {
 
     /// A further controller, with the shipped rights and a log of its own.
     pub fn spawn_controller(&self, log: &str, arguments: &[&str]) -> Process {
-        self.spawn_controller_with(&self.controller_kubeconfig(), log, arguments)
+        self.spawn_controller_with(&binary("sickbay-controller"), &self.controller_kubeconfig(), log, arguments)
     }
 
     /// One that reaches the cluster through a proxy or a replica.
     pub fn spawn_controller_at(&self, server: &str, log: &str, arguments: &[&str]) -> Process {
         let kubeconfig = self.controller_kubeconfig();
         redirect(&kubeconfig, server);
-        self.spawn_controller_with(&kubeconfig, log, arguments)
+        self.spawn_controller_with(&binary("sickbay-controller"), &kubeconfig, log, arguments)
     }
 
-    fn spawn_controller_with(&self, kubeconfig: &str, log: &str, arguments: &[&str]) -> Process {
-        let mut command = Command::new(binary("sickbay-controller"));
+    pub fn spawn_controller_with(&self, program: &Path, kubeconfig: &str, log: &str, arguments: &[&str]) -> Process {
+        let mut command = Command::new(program);
         command.args(["--kubeconfig", kubeconfig, "--namespace", NAMESPACE, "--listen", "127.0.0.1:0"]).args(arguments);
         self.sandbox.spawn(log, &mut command)
     }

@@ -6,6 +6,7 @@ pub mod bmc;
 pub mod cluster;
 pub mod control_plane;
 pub mod dra;
+pub mod figures;
 pub mod grpc;
 pub mod guest;
 pub mod history;

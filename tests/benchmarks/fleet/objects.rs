@@ -2,6 +2,7 @@
 
 use jiff::Timestamp;
 use serde_json::{Map, Value, json};
+use sickbay_api::Period;
 use sickbay_tests::yaml;
 
 const LABELS: usize = 100;
@@ -74,7 +75,7 @@ pub fn conditions() -> Value {
 }
 
 /// Of a healthy node with eight GPUs and eight adapters.
-pub fn report(number: usize) -> Value {
+pub fn report(number: usize, heartbeat: Period) -> Value {
     let device = |index: usize| {
         json!({
             "kind": if index < 8 { "gpu" } else { "nic" }, "pci": format!("0000:{:02x}:00.0", 0x18 + index * 8),
@@ -85,7 +86,7 @@ pub fn report(number: usize) -> Value {
     let condition = |(kind, reason): (&str, &str)| json!({"type": kind, "status": "True", "reason": reason, "message": "", "lastTransitionTime": now()});
     let sources = ["kernel-log", "journal", "reboots", "nvml", "pci", "edac", "rdma"];
     json!({
-        "observedGeneration": 1, "agentVersion": "0.1.0", "reportedAt": now(), "bootID": "first",
+        "observedGeneration": 1, "agentVersion": "0.1.0", "reportedAt": now(), "heartbeat": heartbeat, "bootID": "first",
         "ledger": format!("{number:016x}"), "faults": [],
         "conditions": ([("Healthy", "NoFatalFault"), ("StateSaved", "Saved")].map(condition)),
         "sources": sources.map(|name| json!({"name": name, "state": "Available"})),

@@ -18,16 +18,14 @@ use nix::{
 use sickbay_tests::{
     cluster::Cluster,
     eventually,
+    figures::{Figure, median, quantile, repeat},
     process::{FLAT, cpu_time, mebibytes},
     within,
 };
 
 use crate::{
-    judge,
     lines::{Lines, Template, fatal_lines},
-    median,
     node::{self, Node},
-    show,
 };
 
 /// The kernel wakes its readers at the next tick.
@@ -103,29 +101,43 @@ struct Outcome {
     writes: usize,
 }
 
-pub fn run(agent: &Path) {
+pub fn run(agent: &Path, runs: usize) {
     let cluster = node::cluster();
     let noise = pool(Template::is_kernels);
-    let floor = reading_alone(&cluster, &noise.0);
-    let quiet = median(measure(&Node::start(&cluster, "quiet", agent), &[]).milliseconds);
     let storm = pool(|template| template.fault().is_some_and(|kind| kind != "disk"));
-    for (name, what, (lines, are_faults)) in [("noise", "the kernel's lines", noise), ("storm", "faults", storm)] {
-        let Outcome { milliseconds, lines_a_second, lost, counted, cpu_share, memory: [early, late], writes } =
-            measure(&Node::start(&cluster, name, agent), &lines);
-        println!("agent, in a flood of {what}: {lines_a_second:.0} a second for {:?}", TICK * TICKS);
+    let floor = reading_alone(&cluster, &noise.0);
+    let mut names = (0..).map(|number| format!("flood-{number}"));
+    let mut flood = |lines: &[String]| measure(&Node::start(&cluster, &names.next().unwrap(), agent), lines);
+    repeat(&format!("the agent, in floods of {:?}", TICK * TICKS), runs, || {
+        let quiet = median(flood(&[]).milliseconds);
+        let mut figures = vec![
+            Figure::new("a fatal line to a watcher, with a quiet log", quiet, "ms"),
+            Figure::new("wc, reading a flood", floor, "% of a core"),
+        ];
+        for (what, (lines, are_faults)) in [("the kernel's usual lines", &noise), ("nothing but faults", &storm)] {
+            figures.extend(flood(lines).figures(what, are_faults, quiet));
+        }
+        figures
+    });
+}
+
+impl Outcome {
+    fn figures(self, what: &str, are_faults: &[bool], quiet: f64) -> [Figure; 9] {
+        let Self { milliseconds, lines_a_second, lost, counted, cpu_share, memory: [early, late], writes } = self;
         let flooded = are_faults.iter().cycle().take(LINES_PER_TICK * TICKS as usize).filter(|is_fault| **is_fault);
         let faults = (flooded.count() + milliseconds.len() + 1) as u64;
-        let figure = format!("{lost} records lost, {counted} of {faults} fault lines reported");
-        judge("keeping up", figure, "all", lost == 0 && counted == faults);
-        show("CPU", format!("{cpu_share:.1}% of a core; wc takes {floor:.1}% to read as many"));
-        let figure = format!("{early:.1} MiB after 2 s, {late:.1} MiB at the end");
-        judge("peak memory", figure, "flat", late - early <= FLAT);
-        let (lines, worst) = (milliseconds.len(), milliseconds.iter().copied().fold(0.0, f64::max));
-        let usual = median(milliseconds);
-        let figure = format!("median {usual:.1} ms, worst {worst:.1} ms; {quiet:.1} ms with a quiet log");
-        let target = format!("at most {MOST_TIMES_QUIET} times");
-        judge("fatal line to watcher", figure, &target, usual <= MOST_TIMES_QUIET * quiet);
-        show("writes to the API server", format!("{writes}, with {lines} fatal faults"));
+        let [usual, worst] = [0.5, 1.0].map(|share| quantile(milliseconds.iter().copied(), share));
+        [
+            Figure::new(what, lines_a_second, "lines a second"),
+            Figure::new("  lost or miscounted", (lost + counted.abs_diff(faults)) as f64, "lines").at_most(0.0),
+            Figure::new("  CPU", cpu_share, "% of a core"),
+            Figure::new("  peak memory", late, "MiB"),
+            Figure::new("  its growth after the first 2 s", late - early, "MiB").at_most(FLAT),
+            Figure::new("  a fatal line to a watcher, median", usual, "ms"),
+            Figure::new("  the same", usual / quiet, "times the quiet time").at_most(MOST_TIMES_QUIET),
+            Figure::new("  the same, slowest", worst, "ms"),
+            Figure::new("  reports", writes as f64, "writes"),
+        ]
     }
 }
 

@@ -16,6 +16,9 @@ struct Options {
     /// The directory with the release programs
     #[arg(long, env = "SICKBAY_BINARIES", value_name = "DIR")]
     binaries: PathBuf,
+    /// How often to take each measure
+    #[arg(long, default_value_t = 3)]
+    runs: usize,
     /// Which measures to take [default: all]
     measures: Vec<Measure>,
 }
@@ -28,30 +31,16 @@ enum Measure {
 }
 
 fn main() {
-    let Options { binaries, measures } = Options::parse();
+    let Options { binaries, runs, measures } = Options::parse();
     let program = |name: &str| {
         let path = binaries.join(name);
         path.canonicalize().unwrap_or_else(|error| panic!("cannot use {}: {error}", path.display()))
     };
     for measure in if measures.is_empty() { Measure::value_variants() } else { &measures } {
         match measure {
-            Measure::Idle => idle::run(&program("sickbay-agent")),
-            Measure::Flood => flood::run(&program("sickbay-agent")),
-            Measure::Scan => scan::run(&program("sickbay")),
+            Measure::Idle => idle::run(&program("sickbay-agent"), runs),
+            Measure::Flood => flood::run(&program("sickbay-agent"), runs),
+            Measure::Scan => scan::run(&program("sickbay"), runs),
         }
     }
-}
-
-/// A figure that has no target.
-fn show(what: &str, figure: String) {
-    println!("  {what:<26}{figure}");
-}
-
-fn judge(what: &str, figure: String, target: &str, is_met: bool) {
-    show(what, format!("{figure}; target {target}: {}", if is_met { "met" } else { "MISSED" }));
-}
-
-fn median(mut values: Vec<f64>) -> f64 {
-    values.sort_by(f64::total_cmp);
-    values[values.len() / 2]
 }

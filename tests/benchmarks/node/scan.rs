@@ -11,34 +11,33 @@ use std::{
 
 use serde_json::Value;
 use sickbay_tests::{
+    figures::{Figure, repeat},
     process::{FLAT, childrens_cpu_time, mebibytes},
     sandbox::Sandbox,
 };
 
-use crate::{
-    judge,
-    lines::{Lines, Template, fatal_lines},
-    median, show,
-};
+use crate::lines::{Lines, Template, fatal_lines};
 
 /// A log is one drawn block over and over, with a fatal line between blocks.
 const BLOCK_BYTES: usize = 20_000_000;
-const RUNS: usize = 5;
-const MOST_TIMES_GREP: f64 = 3.0;
+const MOST_TIMES_GREP: f64 = 2.0;
 
 /// How many faults of each kind, with the fatal ones apart.
 type Counts = BTreeMap<String, u64>;
 
-pub fn run(sickbay: &Path) {
+pub fn run(sickbay: &Path, runs: usize) {
     let sandbox = Sandbox::create();
     let log = sandbox.path("syslog");
-    println!("sickbay scan, median of {RUNS} runs that alternate with grep's");
-    let (figure, ratio) = race(sickbay, &log, &write_log(&log, 50, |_| true));
-    judge("1 GB, mixed", figure, &format!("at most {MOST_TIMES_GREP} times"), ratio <= MOST_TIMES_GREP);
-    let (early, late) = memory(sickbay, &log);
-    judge("peak memory", format!("{early:.1} MiB after 20 MB, {late:.1} MiB after 1 GB"), "flat", late - early <= FLAT);
-    show("200 MB, only the kernel", race(sickbay, &log, &write_log(&log, 10, Template::is_kernels)).0);
-    show("100 MB, only faults", race(sickbay, &log, &write_log(&log, 5, |it| it.fault().is_some())).0);
+    let expected = write_log(&log, 50, |_| true);
+    repeat("sickbay scan of a syslog of 1 GB", runs, || {
+        let ([lines, time, cpu, floor, ratio], (early, late)) = (race(sickbay, &log, &expected), memory(sickbay, &log));
+        let growth = Figure::new("its growth after the first 20 MB", late - early, "MiB").at_most(FLAT);
+        vec![lines, time, cpu, floor, ratio.at_most(MOST_TIMES_GREP), Figure::new("peak memory", late, "MiB"), growth]
+    });
+    let expected = write_log(&log, 10, Template::is_kernels);
+    repeat("of 200 MB of only the kernel's lines", runs, || race(sickbay, &log, &expected).into());
+    let expected = write_log(&log, 5, |it| it.fault().is_some());
+    repeat("of 100 MB of only faults", runs, || race(sickbay, &log, &expected).into());
 }
 
 fn write_log(path: &Path, blocks: u64, keep: impl Fn(&Template) -> bool) -> Counts {
@@ -69,27 +68,27 @@ fn write_log(path: &Path, blocks: u64, keep: impl Fn(&Template) -> bool) -> Coun
 }
 
 /// A scan that does not count every fault exactly is no result.
-fn race(sickbay: &Path, log: &Path, expected: &Counts) -> (String, f64) {
+fn race(sickbay: &Path, log: &Path, expected: &Counts) -> [Figure; 5] {
     let timed = |command: &mut Command| {
         let (start, cpu_before) = (Instant::now(), childrens_cpu_time(process::id()));
         let output = command.arg(log).output().unwrap();
         (start.elapsed().as_secs_f64(), (childrens_cpu_time(process::id()) - cpu_before).as_secs_f64(), output.stdout)
     };
-    let run = |_| {
-        let (floor, ..) = timed(Command::new("grep").args(["-c", "NVRM"]).env("LC_ALL", "C"));
-        let (time, cpu, report) = timed(Command::new(sickbay).args(["scan", "--output", "json"]));
-        let mut counts = Counts::new();
-        for fault in serde_json::from_slice::<Value>(&report).unwrap()["faults"].as_array().unwrap() {
-            let kind = if fault["fatal"] == true { "fatal" } else { fault["kind"].as_str().unwrap() };
-            *counts.entry(kind.into()).or_default() += fault["count"].as_u64().unwrap();
-        }
-        assert_eq!(&counts, expected);
-        [time, cpu, floor]
-    };
-    let runs: Vec<_> = (0..RUNS).map(run).collect();
-    let [time, cpu, floor] = [0, 1, 2].map(|column| median(runs.iter().map(|run| run[column]).collect()));
-    let (faults, ratio) = (expected.values().sum::<u64>(), time / floor);
-    (format!("{faults} fault lines in {time:.2} s ({cpu:.2} s of CPU), grep {floor:.2} s: {ratio:.1} times"), ratio)
+    let (floor, ..) = timed(Command::new("grep").args(["-c", "NVRM"]).env("LC_ALL", "C"));
+    let (time, cpu, report) = timed(Command::new(sickbay).args(["scan", "--output", "json"]));
+    let mut counts = Counts::new();
+    for fault in serde_json::from_slice::<Value>(&report).unwrap()["faults"].as_array().unwrap() {
+        let kind = if fault["fatal"] == true { "fatal" } else { fault["kind"].as_str().unwrap() };
+        *counts.entry(kind.into()).or_default() += fault["count"].as_u64().unwrap();
+    }
+    assert_eq!(&counts, expected);
+    [
+        Figure::new("faults", expected.values().sum::<u64>() as f64, "lines"),
+        Figure::new("time", time, "s"),
+        Figure::new("CPU", cpu, "s"),
+        Figure::new("grep -c NVRM", floor, "s"),
+        Figure::new("the time", time / floor, "times grep's"),
+    ]
 }
 
 /// Of one scan, which reads from a pipe so that it is still there to be asked.
