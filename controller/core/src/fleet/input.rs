@@ -300,7 +300,9 @@ impl Fleet {
         {
             let heartbeat = promised_heartbeat(health.status.as_ref());
             self.agents.set(&name, Some(Contact { at: now, heartbeat, is_witnessed: change.old.is_some() }));
-            if self.wanted_heartbeat(&name, health) != health.spec.heartbeat {
+            // Each report sets the node's clock against ours anew, which may move the times of its faults.
+            let has_faults = health.live_faults().next().is_some();
+            if has_faults || self.wanted_heartbeat(&name, health) != health.spec.heartbeat {
                 affected.subjects.push(Subject::Node(name.clone()));
             }
         }

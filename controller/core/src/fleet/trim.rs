@@ -38,6 +38,7 @@ fn trim_node(node: &mut NodeView) {
 
 /// Keeps the devices and sources that could stand in the way of a release, and what shows that a source is failing.
 fn trim_report(health: &mut NodeHealth) {
+    health.metadata.owner_references.iter_mut().for_each(Vec::shrink_to_fit);
     let Some(report) = &mut health.status else { return };
     let failing: Vec<_> = sources::failing(report).map(|source| source.name.clone()).collect();
     let is_nvml_failing = failing.iter().any(|name| name == NVML_SOURCE);
