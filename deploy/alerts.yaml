@@ -17,6 +17,7 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "maxQuarantined of {{ $labels.policy }} leaves faulty nodes in service"
+          description: "Run: sickbay status"
           runbook_url: docs/runbook.md#quarantinelimit
       - alert: SickbayFaultNotActedOn
         expr: >-
@@ -34,24 +35,28 @@ groups:
         labels: {severity: info}
         annotations:
           summary: "Nodes of {{ $labels.policy }} were released with a fatal fault that has not cleared"
+          description: "Run: sickbay status"
           runbook_url: docs/runbook.md#dismissed
       - alert: SickbaySuspect
         expr: max by (policy) (sickbay_controller_policy_condition{condition="Suspect"}) > 0
         labels: {severity: critical}
         annotations:
-          summary: "A test or repair step of {{ $labels.policy }} fails on node after node, and escalation has stopped"
+          summary: "A test or repair step of {{ $labels.policy }} fails on node after node, so the nodes that depend on it wait"
+          description: "Run: sickbay status"
           runbook_url: docs/runbook.md#testsuspect
       - alert: SickbayRolloutHalted
         expr: max(sickbay_controller_rollouts{phase="Halted"}) > 0
         labels: {severity: warning}
         annotations:
           summary: "A rollout has halted, because nodes failed"
+          description: "Run: sickbay rollout status"
           runbook_url: docs/runbook.md#rollouthalted
       - alert: SickbayStorm
         expr: max by (policy) (sickbay_controller_policy_condition{condition="Storm"}) > 0
         labels: {severity: critical}
         annotations:
           summary: "Many nodes of {{ $labels.policy }} have the same fault, and repairs have stopped"
+          description: "Run: sickbay status"
           runbook_url: docs/runbook.md#storm
       - alert: SickbayDrainBlocked
         expr: max by (policy) (sickbay_controller_attention_nodes{reason="EvictionBlocked", level!="silenced"}) > 0
@@ -59,6 +64,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "A pod cannot be evicted from a node of {{ $labels.policy }}"
+          description: "Run: sickbay status"
           runbook_url: docs/runbook.md#evictionblocked
       - alert: SickbayNodesDegraded
         expr: max by (policy, reason) (sickbay_controller_attention_nodes{kind="Degraded", level="warning"}) > 0
@@ -74,6 +80,7 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: No controller is at work, so no fault is acted on
+          description: "Run: sickbay doctor"
           runbook_url: docs/runbook.md#notpickedup
       - alert: SickbayControllerFailing
         expr: sum by (target) (rate(sickbay_controller_actions_total{result="error", target!="call"}[5m])) > 0
@@ -88,6 +95,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "Some nodes of {{ $labels.policy }} are not being watched"
+          description: "Run: sickbay doctor"
           runbook_url: docs/runbook.md#agentsilent
       - alert: SickbayKernelLogUnreadable
         # Agents know nothing of silences. The chart's PodMonitor gives their series the label `node`.
@@ -98,6 +106,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "The agent at {{ $labels.instance }} cannot read the kernel log"
+          description: "Run: sickbay doctor"
           runbook_url: docs/runbook.md#sourcelost
       - alert: SickbaySourceUnavailable
         expr: max by (policy) (sickbay_controller_attention_nodes{reason="SourceUnavailable", level="warning"}) > 0
@@ -105,6 +114,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "NVML, a site's script or another source does not work on some nodes of {{ $labels.policy }}"
+          description: "Run: sickbay doctor"
           runbook_url: docs/runbook.md#sourceunavailable
       - alert: SickbayPolicyInvalid
         expr: max by (policy) (sickbay_controller_policy_condition{condition="Valid"}) == 0
@@ -112,6 +122,7 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "HealthPolicy {{ $labels.policy }} is invalid, so its nodes' faults are not acted on"
+          description: "Run: sickbay doctor"
           runbook_url: docs/runbook.md#policyinvalid
       - alert: SickbayPolicyCannotEvaluate
         expr: max by (policy) (sickbay_controller_failed_nodes) > 0
@@ -119,6 +130,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "A rule set of {{ $labels.policy }} fails on some nodes"
+          description: "Run: sickbay doctor"
           runbook_url: docs/runbook.md#evaluationerror
       - alert: SickbayPausedForLong
         expr: max by (policy) (sickbay_controller_policy_condition{condition="Paused"}) > 0
@@ -126,6 +138,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "HealthPolicy {{ $labels.policy }} has been paused for 12 hours"
+          description: "To end the pause, run: sickbay resume"
           runbook_url: docs/runbook.md#paused
       - alert: SickbayNotificationsLost
         expr: sum by (sink) (increase(sickbay_controller_notifications_total{result="dropped"}[1h])) > 0

@@ -16,8 +16,8 @@ pub fn opened_at(session: &Quarantine) -> Timestamp {
     first.map(|moment| moment.time).or(session.creation_timestamp().map(|time| time.0)).unwrap_or_default()
 }
 
-/// The session's status, with a message even before the controller has written one. The controller's hint on what to do
-/// with kubectl is left out, since there are commands for that here.
+/// The session's status, with a message even before the controller has written one. The controller's hint is left out,
+/// since the pages give their own advice.
 pub fn status_of(session: &Quarantine) -> QuarantineStatus {
     let Why { reason, message, .. } = Why::of(session);
     QuarantineStatus { reason: reason.to_string(), message, ..session.status.clone().unwrap_or_default() }

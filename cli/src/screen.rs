@@ -97,6 +97,11 @@ impl Screen {
         self.0 += &rest;
     }
 
+    /// Changes a line that [`Self::line`] has added, if it is there.
+    pub fn replace_line(&mut self, old: &str, new: &str) {
+        self.0 = self.0.replace(&format!("\n{old}\n"), &format!("\n{new}\n"));
+    }
+
     /// JSON or YAML, in which every character that could drive a terminal is an escape sequence of the format.
     pub fn data(layout: Layout, value: &Value) -> anyhow::Result<Self> {
         let is_unsafe = |it: char| !it.is_ascii() && printable(it.encode_utf8(&mut [0; 4]), 20).starts_with('\\');

@@ -700,7 +700,7 @@ spec:
                   policy must then have some too.
                 type: boolean
               hint:
-                description: The end of `message`, where that says what to do with kubectl.
+                description: The end of `message`, where that names the command to run.
                 type: string
               isolation:
                 description: >-
@@ -1283,7 +1283,7 @@ spec:
                   type: object
                 type: array
               resumes:
-                description: "While Held: the session goes on by itself once the cause is gone."
+                description: "While Held: the session goes on by itself once the cause is gone. Maintenance ends only with a release."
                 type: boolean
               ruleSet:
                 default: ""

@@ -52,6 +52,6 @@ fn invite(cluster: &Cluster, machine: &Machine) {
     println!("\nTo try docs/runbook.md, give {} a fault that needs a person:\n", machine.name);
     println!("  echo '4,900,0,-;NVRM: Xid (PCI:{GPU}): 54' >> {}", machine.path("dev/kmsg").display());
     println!("  sickbay status");
-    println!("\nTo reboot it, as after mending it:\n");
+    println!("\nTo reboot it, as after fixing it:\n");
     println!("  echo >> {}", machine.path("../reboots").display());
 }

@@ -29,7 +29,7 @@ fn a_held_node_is_explained_bundled_and_returned() {
     run(cluster, "retry return-a").says(2, &["sickbay silence return-a --end"]);
     node.cordon(true);
     let refused = run(cluster, "release return-a --wait").says(1, &["FaultPresent", "kubectl uncordon return-a"]);
-    assert!(!refused.text.contains("spec.release"), "{}", refused.text);
+    assert!(!refused.text.contains("To start the repair over"), "{}", refused.text);
     node.assert_isolated_without_a_gap();
 
     std::fs::write(node.path("sys/bus/pci/devices/0000:3b:00.0/serial_number"), "1650000000002").unwrap();

@@ -99,7 +99,8 @@ fn our_taint_and_cordon_come_back_when_removed_by_hand() {
         .cluster
         .patch(&node.target(), &json!({"metadata": {"labels": {HELD_LABEL: null}}, "spec": {"unschedulable": false}}));
     node.await_node("the cordon's return", is_cordoned);
-    assert!(scenario.await_event(&node.name, "IsolationRestored").contains(r#""release":"Now""#));
+    let release = format!("sickbay release {} --now", node.name);
+    assert!(scenario.await_event(&node.name, "IsolationRestored").contains(&release));
     assert_eq!((node.sessions().len(), node.sessions()[0].phase()), (1, Phase::Held));
 
     scenario.cluster.delete(&node.session_target());

@@ -25,7 +25,7 @@ fn the_schema_refuses_what_it_can_and_names_the_field() {
 }
 
 #[test]
-fn an_invalid_policy_names_its_fields_and_changes_no_node_until_it_is_mended() {
+fn an_invalid_policy_names_its_fields_and_changes_no_node_until_it_is_fixed() {
     let scenario = Scenario::new(
         "invalid",
         "ruleSets: [{name: a, match: fault.fatl}, {name: b, match: 'true', taint: {key: no spaces}}]",

@@ -165,7 +165,7 @@ fn a_rule_and_a_policy_with_one_taint_keep_it_while_either_wants_it() {
 #[test]
 fn a_node_is_listed_as_failed_only_while_it_fails() {
     let scenario = Scenario::new("refusing", "{}");
-    let nodes = scenario.nodes(&[("mended", json!({})), ("removed", json!({}))]);
+    let nodes = scenario.nodes(&[("fixed", json!({})), ("removed", json!({}))]);
     let admission = |kind| object("admissionregistration.k8s.io/v1", kind, "refusing");
     let (mut policy, mut binding) =
         (admission("ValidatingAdmissionPolicy"), admission("ValidatingAdmissionPolicyBinding"));

@@ -17,7 +17,7 @@ fn save_error(report: &NodeHealthStatus) -> Option<String> {
 }
 
 /// The fault gets through, but no order runs without a durable intent.
-fn cannot_save(name: &str, error: &str, spoil: fn(&Path), mend: fn(&Path)) {
+fn cannot_save(name: &str, error: &str, spoil: fn(&Path), fix: fn(&Path)) {
     let scenario = Scenario::new(name, "{}");
     let node = scenario.node("a");
     node.kill_agent();
@@ -34,7 +34,7 @@ fn cannot_save(name: &str, error: &str, spoil: fn(&Path), mend: fn(&Path)) {
     assert_eq!(node.reboot_commands(), 0);
     node.assert_isolated_without_a_gap();
 
-    mend(&node.state_directory());
+    fix(&node.state_directory());
     node.ask("retry: true");
     node.assert_recovered(1);
     node.await_report(|report| save_error(report).is_none());

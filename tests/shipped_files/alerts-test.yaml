@@ -27,6 +27,7 @@ tests:
           - exp_labels: {severity: critical, policy: gpu}
             exp_annotations:
               summary: "maxQuarantined of gpu leaves faulty nodes in service"
+              description: "Run: sickbay status"
               runbook_url: docs/runbook.md#quarantinelimit
   - interval: 1m
     input_series:
@@ -39,6 +40,7 @@ tests:
           - exp_labels: {severity: critical, policy: gpu}
             exp_annotations:
               summary: "Many nodes of gpu have the same fault, and repairs have stopped"
+              description: "Run: sickbay status"
               runbook_url: docs/runbook.md#storm
   - interval: 1m
     input_series:
@@ -52,6 +54,7 @@ tests:
           - exp_labels: {severity: warning, policy: gpu}
             exp_annotations:
               summary: "A pod cannot be evicted from a node of gpu"
+              description: "Run: sickbay status"
               runbook_url: docs/runbook.md#evictionblocked
   - interval: 1m
     input_series:
@@ -64,6 +67,7 @@ tests:
           - exp_labels: {severity: critical}
             exp_annotations:
               summary: "No controller is at work, so no fault is acted on"
+              description: "Run: sickbay doctor"
               runbook_url: docs/runbook.md#notpickedup
   - interval: 1m
     input_series:
@@ -88,6 +92,7 @@ tests:
           - exp_labels: {severity: warning, policy: gpu}
             exp_annotations:
               summary: "Some nodes of gpu are not being watched"
+              description: "Run: sickbay doctor"
               runbook_url: docs/runbook.md#agentsilent
   - interval: 1m
     input_series:
@@ -102,6 +107,7 @@ tests:
           - exp_labels: {severity: warning, source: kernel-log, instance: a}
             exp_annotations:
               summary: "The agent at a cannot read the kernel log"
+              description: "Run: sickbay doctor"
               runbook_url: docs/runbook.md#sourcelost
   - interval: 1m
     input_series:
@@ -114,6 +120,7 @@ tests:
           - exp_labels: {severity: critical, policy: gpu}
             exp_annotations:
               summary: "HealthPolicy gpu is invalid, so its nodes' faults are not acted on"
+              description: "Run: sickbay doctor"
               runbook_url: docs/runbook.md#policyinvalid
   - interval: 1m
     input_series:
@@ -126,6 +133,7 @@ tests:
           - exp_labels: {severity: warning, policy: gpu}
             exp_annotations:
               summary: "A rule set of gpu fails on some nodes"
+              description: "Run: sickbay doctor"
               runbook_url: docs/runbook.md#evaluationerror
   - interval: 1m
     input_series:
@@ -138,6 +146,7 @@ tests:
           - exp_labels: {severity: warning, policy: gpu}
             exp_annotations:
               summary: "HealthPolicy gpu has been paused for 12 hours"
+              description: "To end the pause, run: sickbay resume"
               runbook_url: docs/runbook.md#paused
   - interval: 1m
     input_series:
@@ -178,6 +187,7 @@ tests:
           - exp_labels: {severity: info, policy: gpu}
             exp_annotations:
               summary: "Nodes of gpu were released with a fatal fault that has not cleared"
+              description: "Run: sickbay status"
               runbook_url: docs/runbook.md#dismissed
   - interval: 1m
     input_series:
@@ -189,7 +199,8 @@ tests:
         exp_alerts:
           - exp_labels: {severity: critical, policy: gpu}
             exp_annotations:
-              summary: "A test or repair step of gpu fails on node after node, and escalation has stopped"
+              summary: "A test or repair step of gpu fails on node after node, so the nodes that depend on it wait"
+              description: "Run: sickbay status"
               runbook_url: docs/runbook.md#testsuspect
   - interval: 1m
     input_series:
@@ -203,6 +214,7 @@ tests:
           - exp_labels: {severity: warning}
             exp_annotations:
               summary: "A rollout has halted, because nodes failed"
+              description: "Run: sickbay rollout status"
               runbook_url: docs/runbook.md#rollouthalted
   - interval: 1m
     input_series:
@@ -216,6 +228,7 @@ tests:
           - exp_labels: {severity: warning, policy: gpu}
             exp_annotations:
               summary: "NVML, a site's script or another source does not work on some nodes of gpu"
+              description: "Run: sickbay doctor"
               runbook_url: docs/runbook.md#sourceunavailable
   - interval: 1m
     input_series:

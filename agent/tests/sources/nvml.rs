@@ -294,10 +294,13 @@ async fn thermal_throttling_is_recorded_only_if_it_lasts_and_holds_up_no_release
 async fn clock_reasons_and_the_fabrics_mask_are_named_in_words() {
     let mut rig = rig("", ON_HOST);
     for (settings, words) in [
-        ("clocks 72", "held down by hardware thermal slowdown, hardware slowdown (0x48)"),
-        ("clocks 36", "held down by software thermal slowdown, the power cap (0x24)"),
-        ("clocks 4224", "held down by the power brake, a reason that this release does not know (0x1080)"),
-        ("fabric_health 2 fabric_mask 1430", "0x596: an unhealthy route, a route in recovery, too few NVLinks"),
+        ("clocks 72", "held down by hardware thermal slowdown, hardware slowdown"),
+        ("clocks 36", "held down by software thermal slowdown, the power cap"),
+        ("clocks 4224", "held down by the power brake, a reason that this release does not know (0x1000)"),
+        (
+            "fabric_health 2 fabric_mask 1430",
+            "joined the fabric; NVML shows an unhealthy route, a route in recovery, too few NVLinks",
+        ),
     ] {
         rig.write("nvml", settings);
         rig.look_after(5).await;

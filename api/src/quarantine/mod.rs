@@ -140,7 +140,7 @@ pub struct QuarantineStatus {
     pub phase: Phase,
     pub reason: String,
     pub message: String,
-    /// The end of `message`, where that says what to do with kubectl.
+    /// The end of `message`, where that names the command to run.
     #[serde(skip_serializing_if = "String::is_empty")]
     pub hint: String,
     /// What stands in the way, for the reasons that name something.
@@ -152,7 +152,7 @@ pub struct QuarantineStatus {
     /// When the present wait ends at the latest.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub deadline: Option<Timestamp>,
-    /// While Held: the session goes on by itself once the cause is gone.
+    /// While Held: the session goes on by itself once the cause is gone. Maintenance ends only with a release.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub resumes: bool,
     #[serde(skip_serializing_if = "Option::is_none")]

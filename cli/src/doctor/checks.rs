@@ -183,13 +183,16 @@ fn policies(facts: &Facts, is_absent: bool) -> Vec<Check> {
             add(Level::Warning, &format!("paused: {}", pause.message));
         }
         if let Some(storm) = object.status.as_ref().and_then(|status| status.incident.as_ref()) {
-            add(Level::Warning, &format!("a storm of {} stops disruption. See: sickbay status", storm.cause));
+            add(
+                Level::Warning,
+                &format!("a storm of {} holds back drains and repairs. See: sickbay status", storm.cause),
+            );
         }
         for suspect in object.status.iter().flat_map(|status| &status.suspects) {
             let way_on = "Once it is fixed: sickbay resume --suspects";
             add(
                 Level::Problem,
-                &format!("{suspect} ({}), so escalation has stopped. {way_on}", some_of(&suspect.nodes, 5)),
+                &format!("{suspect} ({}), so the nodes that depend on it wait. {way_on}", some_of(&suspect.nodes, 5)),
             );
         }
         if let Some((status, first)) = object.status.as_ref().and_then(|it| Some((it, it.failed_nodes.first()?))) {

@@ -76,8 +76,11 @@ pub fn show_storm(screen: &mut Screen, fleet: &Fleet, policy: &HealthPolicy, now
     let (name, Some(storm)) = (policy.name_any(), storm_of(policy)) else { return };
     let (nodes, rest) = (count(storm.nodes, "node"), between(now, storm.cools_down_at));
     screen.gap();
-    screen.say(Tone::Bad, format!("{name}: a storm of {} on {nodes} stops disruption for {rest} more", storm.cause));
-    screen.line("  Each node that joins puts the end off. After it, the drains and repairs start.");
+    screen.say(
+        Tone::Bad,
+        format!("{name}: a storm of {} on {nodes} holds back drains and repairs for {rest} more", storm.cause),
+    );
+    screen.line("  Each node that joins makes it last longer. After it, drains and repairs may start.");
     let shared = InCommon::of(fleet, &name, storm).phrases();
     if shared.is_empty() {
         screen.line("  Its nodes are not known to share a driver, a kernel or a label.");
@@ -99,7 +102,10 @@ pub fn show_suspects(screen: &mut Screen, policy: &HealthPolicy) {
     let name = policy.name_any();
     for suspect in policy.status.iter().flat_map(|status| &status.suspects) {
         screen.gap();
-        screen.say(Tone::Bad, format!("{name}: {suspect} ({}), so escalation has stopped", some_of(&suspect.nodes, 5)));
+        screen.say(
+            Tone::Bad,
+            format!("{name}: {suspect} ({}), so the nodes that depend on it wait", some_of(&suspect.nodes, 5)),
+        );
         show_advice(screen, advise_on_suspect(&name, suspect.kind));
         screen.gap();
     }

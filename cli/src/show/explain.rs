@@ -19,7 +19,7 @@ use sickbay_core::{
     in_acting_order, measurements_of,
     reason::Reason,
     reports::{
-        advice::{Advice, advise, advise_on, word},
+        advice::{Advice, advise, advise_on, goes_on_by_itself, word},
         held_by,
     },
     tested_at,
@@ -33,6 +33,9 @@ use crate::{
 
 const LOG_LINES: usize = 12;
 const SILENT: &str = "is not quarantined; its agent is silent, so its health is unknown";
+pub const GOES_ON: &str = "  Nothing: Sickbay goes on by itself.";
+const WAITS: &str =
+    "  Sickbay waits for something that it does not control, as shown under Now. If that will not pass, fix it.";
 const CORDON_TAINT: &str = "node.kubernetes.io/unschedulable";
 
 pub fn page(fleet: &Fleet, now: Timestamp, node: &str) -> anyhow::Result<Page> {
@@ -207,7 +210,7 @@ fn idle_tests(fleet: &Fleet, now: Timestamp, node: &str) -> Option<String> {
     fleet.policies.get(fleet.policy_of(node)?)?.spec.validation.idle.as_ref()?;
     let passed_at = tested_at(fleet.nodes.get(node)?);
     let passed = passed_at.map(|time| format!("passed {} ago", between(time, now)));
-    let passed = passed.unwrap_or_else(|| "no pass stands".into());
+    let passed = passed.unwrap_or_else(|| "no current pass".into());
     let own = fleet.requests.all().filter(|request| request.spec.idle && request.node(node).is_some());
     let latest = own.max_by_key(|request| (!request.is_finished(), request.creation_timestamp()));
     // The pass may be a later one, after a repair or on a person's request.
@@ -266,9 +269,14 @@ fn show_present(screen: &mut Screen, fleet: &Fleet, now: Timestamp, session: &Qu
         screen.line(format!("  The storm ends in {rest}, unless more nodes join it."));
     } else if let Some(rest) = rest(status.deadline) {
         // At such a deadline the session only comes to show as Held, and goes on waiting.
-        let is_at_a_gate = matches!(status.phase, Phase::Pending | Phase::Waiting)
-            && !matches!(Reason::of(session), Reason::Silenced | Reason::OutsideWindow);
-        screen.line(match is_at_a_gate {
+        let outlasts_deadline = match (status.phase, Reason::of(session)) {
+            (_, Reason::Silenced | Reason::OutsideWindow | Reason::AwaitingReport | Reason::RepairUnderWay) => false,
+            (Phase::Pending | Phase::Waiting, _) => true,
+            // The session of a deleted node closes.
+            (Phase::Releasing, _) => fleet.nodes.get(&session.spec.node_name).is_some(),
+            _ => false,
+        };
+        screen.line(match outlasts_deadline {
             true => format!("  If it still waits in {rest}, it shows as Held."),
             false => format!("  This wait ends in {rest} at the latest."),
         });
@@ -289,7 +297,7 @@ fn show_what_to_do(
     }
     screen.heading("What to do");
     if advice.is_empty() {
-        screen.line("  Nothing: Sickbay goes on by itself.");
+        screen.line(if acting.is_some_and(goes_on_by_itself) { GOES_ON } else { WAITS });
     }
     let mut seen = std::collections::HashSet::new();
     advice.retain(|it| seen.insert(it.command.clone()));

@@ -42,6 +42,8 @@ impl Page {
     fn under(mut self, warning: Option<&str>) -> Self {
         if let Some(warning) = warning {
             self.screen.lead_with(Tone::Bad, warning);
+            self.screen
+                .replace_line(explain::GOES_ON, "  sickbay doctor  # the session stands still until a controller runs");
         }
         self.data["controllerDown"] = warning.is_some().into();
         Self { needs_person: self.needs_person || warning.is_some(), ..self }

@@ -256,3 +256,25 @@ fn explain_shows_an_idle_test_that_gave_way_only_until_a_later_pass() {
         assert_eq!(page.contains("the latest try: gave way"), is_shown, "{page}");
     }
 }
+
+#[test]
+fn explain_promises_progress_only_while_the_next_move_is_sickbays_and_a_controller_runs() {
+    let explained = |phase: &str, reason: &str, warning| {
+        let mut fleet = fleet();
+        let mut session = json!(fleet.sessions.get("gpu-2-1").unwrap().as_ref());
+        (session["status"]["phase"], session["status"]["reason"]) = (phase.into(), reason.into());
+        session["metadata"]["resourceVersion"] = "2".into();
+        fill(&mut fleet, &json!([session]), Input::Session);
+        explain::page(&fleet, now(), "gpu-2").unwrap().under(warning).screen.plain()
+    };
+    assert!(explained("Validating", "Testing", None).contains(explain::GOES_ON));
+    for (phase, reason, warning, words) in [
+        ("Validating", "Testing", Some("no controller"), "until a controller runs"),
+        ("Validating", "GPUsNotAllocatable", None, "something that it does not control"),
+        ("Releasing", "JobMayStillRun", None, "If it still waits in 20m, it shows as Held"),
+        ("Held", "TestCouldNotRun", None, "sickbay release gpu-2 --wait"),
+    ] {
+        let page = explained(phase, reason, warning);
+        assert!(page.contains(words) && !page.contains(explain::GOES_ON), "{page}");
+    }
+}

@@ -13,8 +13,6 @@ use sickbay_api::{
 };
 
 const MAX_MESSAGE: usize = 900;
-/// Leaves room in a message for the hint that follows it.
-const MAX_MESSAGE_BEFORE_HINT: usize = 700;
 
 /// Declares the enum. A reason's word in a status is the name of its variant.
 macro_rules! reasons {
@@ -160,13 +158,16 @@ impl fmt::Display for Reason {
 pub struct Why {
     pub reason: Reason,
     pub message: String,
-    /// What to do with kubectl. It is kept apart because the `sickbay` command shows its own advice instead.
+    /// The command to run, for whoever reads the status with kubectl. It is kept apart because `sickbay` and the
+    /// notifications show fuller advice in its place.
     pub hint: String,
 }
 
 impl Why {
     pub(crate) fn hint(self, hint: impl Into<String>) -> Self {
-        Self { message: printable(&self.message, MAX_MESSAGE_BEFORE_HINT), hint: hint.into(), ..self }
+        let hint = hint.into();
+        // In a status the hint follows the message, and a command that is cut short is of no use.
+        Self { message: printable(&self.message, MAX_MESSAGE.saturating_sub(hint.len())), hint, ..self }
     }
 
     pub fn of(session: &Quarantine) -> Self {

@@ -56,7 +56,7 @@ fn judge(script: &config::Script, ending: &Ending, output: &str) -> Survey {
             let finding = script.verdict.condition(FaultKind::Site, &script.name, &script.description);
             survey.find(finding.shown_by(if output.is_empty() { "exit status 1" } else { output }));
         }
-        _ => return Survey::unavailable(format!("it could not tell ({status}) {output}").trim_end()),
+        _ => return Survey::unavailable(format!("the script gave no verdict ({status}) {output}").trim_end()),
     }
     survey
 }

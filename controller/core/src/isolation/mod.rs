@@ -294,7 +294,7 @@ impl Marks {
             let what = format!("Quarantine {name} is open, so its taint or cordon was put back. It is held by {how}");
             ("IsolationRestored", what)
         };
-        let release = format!(r#"kubectl patch quarantine {name} --type merge -p '{{"spec":{{"release":"Now"}}}}'"#);
+        let release = format!("sickbay release {} --now", target.node.name());
         Event::warning(target.node.object_ref(&()), reason, format!("{what}. To release the node untested: {release}"))
     }
 

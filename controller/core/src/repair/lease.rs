@@ -64,7 +64,8 @@ pub fn take(target: Target, from: Timestamp, until: Timestamp) -> Flow<Result<()
         }
     };
     // After a write that succeeded, the next read returns above. To get here, someone must have changed it since.
-    let refusal = object::call(world, write)?.err().unwrap_or_else(|| "it changed as we took it".into());
+    let refusal =
+        object::call(world, write)?.err().unwrap_or_else(|| "someone else changed it at the same time".into());
     Continue(Err(format!("cannot take the node's lease: {refusal}")))
 }
 

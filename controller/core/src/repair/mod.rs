@@ -211,7 +211,8 @@ impl Repair<'_, '_> {
 
     /// For an attempt whose time ran out while it still waited to start.
     fn not_started(&self) -> Course {
-        Course::Ended(AttemptResult::NotStarted, format!("{} did not start: {}", self.attempt.action, self.why.message))
+        let action = self.attempt.action;
+        Course::Ended(AttemptResult::NotStarted, format!("{action} did not start in time ({})", self.why.message))
     }
 
     /// Waits for the agent to show that the repair has worked. `state` says what has been done so far.

@@ -40,6 +40,12 @@ pub fn follow(repair: &mut Repair, action: OrderAction) -> Flow<Course> {
     let is_late = repair.has_run_out() || repair.attempt.dispatched_at.is_some_and(is_ignored);
     let course = match repair.wanted {
         None => Course::Withdrawn,
+        Some(_) if is_late && repair.attempt.dispatched_at.is_some() => Course::Ended(
+            AttemptResult::NotStarted,
+            format!(
+                "{action} did not start: the agent never took the order (the node may be down, or its agent stopped)"
+            ),
+        ),
         Some(_) if is_late => repair.not_started(),
         Some(_) if late_writes::was_withdrawn(target.health, repair.attempt) => Course::Withdrawn,
         Some(wanted) => send(repair, action, wanted)?,

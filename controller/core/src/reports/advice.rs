@@ -33,7 +33,7 @@ const FORCE: Pattern = ("sickbay release {node} --force", "release it although i
 const PODS: Pattern = ("kubectl get pods -A --field-selector spec.nodeName={node}", "see what still runs there");
 const BUDGETS: Pattern =
     ("kubectl -n {namespace} get pdb", "give the budget room: add a replica, or get a pending one running");
-const DELETE: Pattern = ("kubectl -n {namespace} delete pod {pod}", "or, if its owner agrees, pass over the budget");
+const DELETE: Pattern = ("kubectl -n {namespace} delete pod {pod}", "or, if its owner agrees, bypass the budget");
 const DRAIN_AGAIN: Pattern = ("sickbay retry {node} --wait", "then drain again");
 const BUNDLE: Pattern = ("sickbay bundle {node}", "gather the evidence for a hardware return");
 const DRAIN: Pattern =
@@ -58,7 +58,7 @@ const IN_A_STORM: [Pattern; 3] = [
     ("sickbay resume --storm", "if they do need their repairs: end the storm now"),
 ];
 
-/// The likeliest first. Empty while Sickbay is at work and nothing stands in its way.
+/// The likeliest first. Never empty for a held session. For one with no advice, see [`goes_on_by_itself`].
 pub fn advise(session: &Quarantine) -> Vec<Advice> {
     if !session.is_open() {
         return Vec::new();
@@ -67,7 +67,12 @@ pub fn advise(session: &Quarantine) -> Vec<Advice> {
     // With one GPU out, a drain has emptied only that GPU.
     let is_narrow = session.scope().is_some_and(|scope| scope.gpu.is_some());
     let is_drained = !is_narrow && session.status.as_ref().is_some_and(|status| status.progress.drained);
-    let mut patterns = patterns(&reason, session.phase() == Phase::Held, is_drained).to_vec();
+    let is_held = session.phase() == Phase::Held;
+    let mut patterns = patterns(&reason, is_held, is_drained).to_vec();
+    // This release holds no session for such a reason, but a status may have been written by another, or by hand.
+    if is_held && patterns.is_empty() {
+        patterns = vec![DOCTOR, TEST, NOW];
+    }
     patterns.iter_mut().filter(|it| is_narrow && **it == DRAIN).for_each(|it| *it = DRAIN_ALL_GPUS);
     if patterns.contains(&RETRY) && (reason == Reason::DeviceMissing || has_lost_device(session)) {
         patterns.insert(0, ACCEPT_HARDWARE);
@@ -84,6 +89,21 @@ pub fn advise(session: &Quarantine) -> Vec<Advice> {
     let own = [("{node}", node.as_str()), ("{policy}", policy), ("{session}", &name)];
     let blocking = [("{namespace}", pod.namespace.as_str()), ("{pod}", &pod.name), ("{label}", &label)];
     fill(&patterns, &[own, blocking].concat())
+}
+
+/// Whether the next move is Sickbay's own. If not, it waits for a person, or for something that it does not control and
+/// that may never come. A reason that is not listed here promises nothing.
+#[rustfmt::skip]
+pub fn goes_on_by_itself(session: &Quarantine) -> bool {
+    use Reason::*;
+    let is_at_work = matches!(
+        Reason::of(session),
+        Isolating | ValidationRequested | RetryRequested | Approved | PolicyReplaced | Withdrawn | Repaired | Adopted
+        | SteppingAside | Widened | Vacated | Evicting | PodsFinishing | Repairing(_) | RepairEnded(..) | PausingClients
+        | HardReboot | StoppingJob | HandedOver | Checking | Queued | Settling | Starting | Testing | Retrying
+        | AwaitingPeers | Lending | Passed | Validated | TriggerGone | ReleaseRequested
+    );
+    is_at_work && session.is_open() && session.phase() != Phase::Held
 }
 
 fn has_lost_device(session: &Quarantine) -> bool {
@@ -142,7 +162,7 @@ pub fn advise_on(entry: &Entry) -> Vec<Advice> {
             TAKE_OUT,
             (
                 "kubectl label --overwrite node {node} sickbay.dev/peer-group=",
-                "if it is built that way: compare it with none",
+                "if it is built that way: stop comparing it",
             ),
         ],
         Concern::GpuWithdrawn => &[
@@ -196,7 +216,10 @@ fn patterns(reason: &Reason, is_held: bool, is_drained: bool) -> &'static [Patte
         GPULimit => &[STATUS, (EDIT_POLICY, "raise limits.maxQuarantinedGPUs")],
         AwaitingIdle => &[PODS, ("sickbay quarantine {node}", "take the whole node out now")],
         AwaitingGang => when_held(&[("sickbay status", "see which sessions go first")]),
-        GPUStillTainted => when_held(&[DOCTOR, ("sickbay release {node} --force", "close the session and keep trying")]),
+        GPUStillTainted => when_held(&[
+            DOCTOR,
+            ("sickbay release {node} --force", "close the session; Sickbay keeps trying to untaint the GPU"),
+        ]),
         Storm => &IN_A_STORM,
         OutsideWindow => &[(EDIT_POLICY, "change limits.windows")],
         OptedOut => &[INCLUDE],
@@ -272,7 +295,7 @@ fn patterns(reason: &Reason, is_held: bool, is_drained: bool) -> &'static [Patte
         NoSuitableStep | RepairEnded(..) | FaultPresent | NodeNotReady | ConditionPresent | NodeRebooted
         | Unrecognised(_) => when_held(&[TEST, RETRY, NOW]),
 
-        // A session passes through these by itself, or they are only ever a ValidationRequest's.
+        // No session is held for these. They pass or run out of time, or they are only ever a ValidationRequest's.
         Isolating | ValidationRequested | RetryRequested | Approved | PolicyReplaced | Withdrawn | Repaired | Evicting
         | PodsFinishing | PodsUnknown | Repairing(_) | PausingClients | EarlierOrder | TemplateUnreadable
         | RemediationExists | RemediationUnreadable | RemediationUnconfirmed | NodeLeaseTaken | StoppingRemediator
@@ -292,10 +315,48 @@ pub fn word(text: &str) -> String {
 
 #[cfg(test)]
 mod tests {
+    use sickbay_api::quarantine::{QuarantineSpec, QuarantineStatus};
+
+    use super::*;
+
+    fn session(phase: Phase, reason: &Reason) -> Quarantine {
+        let mut session = Quarantine::new("s", QuarantineSpec { node_name: "n".into(), ..QuarantineSpec::default() });
+        session.status = Some(QuarantineStatus { phase, reason: reason.to_string(), ..QuarantineStatus::default() });
+        session
+    }
+
+    #[test]
+    fn a_held_session_has_a_command_to_run_whatever_its_reason() {
+        for reason in Reason::all() {
+            let held = session(Phase::Held, &reason);
+            let advice = advise(&held);
+            assert!(!advice.is_empty() && !goes_on_by_itself(&held), "{reason}");
+            assert!(advice.iter().all(|it| !it.command.contains('{')), "{reason}: {advice:?}");
+        }
+    }
+
+    #[test]
+    fn a_session_goes_on_by_itself_only_where_nobody_is_asked_to_act() {
+        let waiting = Reason::all().map(|reason| session(Phase::Waiting, &reason));
+        let at_work: Vec<_> = waiting.filter(goes_on_by_itself).collect();
+        assert!(at_work.iter().any(|it| Reason::of(it) == Reason::Testing));
+        at_work.iter().for_each(|it| assert!(advise(it).is_empty(), "{}", Reason::of(it)));
+    }
+
+    #[test]
+    fn a_wait_for_what_may_never_come_promises_nothing() {
+        let in_a_repair =
+            [Reason::JobBlocked, Reason::TemplateUnreadable, Reason::ReplacementBlocked, Reason::PoweringOn];
+        let in_a_test = [Reason::GPUsNotAllocatable, Reason::FaultPresent, Reason::DeviceMissing, Reason::TooFewNodes];
+        for (phase, reasons) in [(Phase::Repairing, in_a_repair), (Phase::Validating, in_a_test)] {
+            reasons.iter().for_each(|reason| assert!(!goes_on_by_itself(&session(phase, reason)), "{reason}"));
+        }
+    }
+
     #[test]
     fn a_name_stays_one_argument() {
         let name = "a'; echo $(id) \"`b`";
-        let shell = std::process::Command::new("sh").arg("-c").arg(format!("printf %s {}", super::word(name))).output();
+        let shell = std::process::Command::new("sh").arg("-c").arg(format!("printf %s {}", word(name))).output();
         assert_eq!(shell.unwrap().stdout, name.as_bytes());
     }
 }

@@ -118,7 +118,7 @@ impl Notification {
             reason: printable(reason, 100),
             node: printable(&new.spec.node_name, 253),
             session: new.name_any(),
-            // Without the hint, which names fields of the spec. The commands take its place.
+            // Without the hint, since `next` has its commands and more.
             message: Why::of(new).message,
             pods: new.workloads().map(|workloads| workloads.pods.clone()).unwrap_or_default(),
             next: advise(new),
@@ -182,7 +182,7 @@ impl Notification {
             (before, Some(storm)) if before.as_ref().is_none_or(|before| before.cause != storm.cause) => {
                 let (nodes, end) = (storm.nodes, storm.cools_down_at);
                 let mut message = format!(
-                    "{nodes} nodes so far. Drains and repairs start again at {end:.0}, or later if more nodes join"
+                    "{nodes} nodes so far. Drains and repairs are held back until {end:.0}, or longer if more nodes join"
                 );
                 let shared = InCommon::of(fleet, &policy, storm).phrases();
                 if !shared.is_empty() {
@@ -200,7 +200,7 @@ impl Notification {
         let suspects = after.suspects.iter().filter(is_new).map(|suspect| {
             let reason =
                 if suspect.kind == SuspectKind::Test { Reason::TestSuspect(None) } else { Reason::StepSuspect(None) };
-            let message = format!("{suspect} ({}), so escalation has stopped", some_of(&suspect.nodes, 5));
+            let message = format!("{suspect} ({}), so the nodes that depend on it wait", some_of(&suspect.nodes, 5));
             about(Kind::Suspect, &suspect.name, &reason.word(), message, advise_on_suspect(&policy, suspect.kind))
         });
         storm.into_iter().chain(suspects).collect()

@@ -81,7 +81,7 @@ pub fn decide(world: &World, name: &str) -> Flow {
                 "Suspect",
                 true,
                 "FailsEverywhere",
-                format!("{}, so escalation has stopped", some_of(&all, 3)),
+                format!("{}, so the nodes that depend on it wait", some_of(&all, 3)),
             )
         }
     };

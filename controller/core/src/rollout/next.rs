@@ -82,7 +82,7 @@ impl Rollout<'_> {
         let canaries = Some(self.canaries_left() as usize).filter(|left| *left > 0);
         let room = [own, canaries].into_iter().flatten().fold(of_policy.min(MAX_ACTIVE), usize::min);
         if active.len() >= room || active.iter().any(|turn| turn.place.group != place.group) {
-            return Some("maxConcurrent or the policy's limits leave room for no node".into());
+            return Some("maxConcurrent or the policy's limits have no room for another node".into());
         }
         if let Some(Err(lack)) = spec.job.as_ref().map(|name| policy.rollout_job(name)) {
             return Some(format!("{} waits: {lack}", place.node));

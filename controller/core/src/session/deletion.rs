@@ -35,7 +35,8 @@ pub fn may_go_on(target: Target, session: &mut Session) -> Flow<bool> {
         }
         Err(refusal) => {
             let message = format!("cannot tell whether a person deleted the session or its CRD: {}", quoted(refusal));
-            session.why = Reason::DeletionUnconfirmed.because(message).hint("To release, set spec.release to Now");
+            let hint = format!("To release the node, run `sickbay release {} --now`", target.node.name());
+            session.why = Reason::DeletionUnconfirmed.because(message).hint(hint);
             session.store(world, object)?;
             awaits_power_on(target, session)?;
         }

@@ -53,7 +53,7 @@ pub fn step(turn: &mut Turn, draining: Draining) -> Flow<Next> {
             Continue(Next::work(Work::Repairing(Repairing { attempt, step: planned.remembered }), why))
         }
         Plan::Maintain => {
-            let hint = "When the work is done, set spec.release to Validate or Now";
+            let hint = format!("When the work is done, run `sickbay release {}`", target.node.name());
             Continue(Next::work(Work::Maintenance, Reason::Maintenance.because("drained").hint(hint)))
         }
         _ => validating::hand_off(turn, policy, Choosing::default()),

@@ -38,11 +38,12 @@ impl<'a> Facts<'a> {
             keeps_thresholds && (case.rule_set == name || case.other_rule_sets.iter().any(|it| it == name))
         };
         let assessment = policy.as_ref().map(|policy| Assessment::keeping(target.world, policy, target.node, &is_kept));
+        let hint = || format!("Fix the policy, or run `sickbay release {} --now`", target.node.name());
         Self {
             target,
             kind: Kind::of(&target.session.spec),
             assessment: assessment.unwrap_or_default(),
-            policy: policy.map_err(|why| why.hint("Fix the policy, or set spec.release to Now")),
+            policy: policy.map_err(|why| why.hint(hint())),
         }
     }
 

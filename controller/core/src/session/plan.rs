@@ -115,7 +115,8 @@ impl<'a> Planner<'_, 'a> {
         let preamble = no_machine.map(|why| format!("{}, so ", quoted(&why.message))).unwrap_or_default();
         Some(Plan::Hold(match owed.first()?.action {
             Action::Replace => Reason::NeedsPart.because(format!("{preamble}a part must be replaced: {all}")),
-            _ => Reason::NeedsInspection.because(format!("no reset fixes this, so a person must look: {all}")),
+            _ => Reason::NeedsInspection
+                .because(format!("a person must inspect the node, since no reset fixes this: {all}")),
         }))
     }
 }

@@ -178,6 +178,7 @@ fn awaits_power_on(turn: &mut Turn, wait: &mut Wait, is_forced: bool) -> bool {
 /// Whether no repair can disturb the node any more. A forced release stops following them.
 fn settle_repairs(turn: &mut Turn, open: &mut Option<Repairing>, wait: &mut Wait, is_forced: bool) -> Flow<bool> {
     let target = turn.facts.target;
+    let force = || format!("To release it at once all the same, run `sickbay release {} --force`", target.node.name());
     if let Some(Repairing { attempt, .. }) = open {
         match repairing::follow(turn, attempt, None)? {
             Course::Withdrawn | Course::Ended(..) => {}
@@ -186,19 +187,21 @@ fn settle_repairs(turn: &mut Turn, open: &mut Option<Repairing>, wait: &mut Wait
             }
             Course::UnderWay | Course::Dispatch(_) => {
                 let action = attempt.action;
-                let message = format!("{action} may be under way; the node is released when it ends, or with Force");
+                let message = format!("{action} may be under way; the node is released when it ends");
                 turn.isolated.has_slot &= !replace::is_parked(target.world, attempt);
                 *wait =
                     if attempt.is_overdue() { Wait::Overdue(attempt.deadline) } else { Wait::Until(attempt.deadline) };
-                *turn.why = Reason::RepairUnderWay.because(message);
+                *turn.why = Reason::RepairUnderWay.because(message).hint(force());
                 return Continue(false);
             }
         }
         *open = None;
     }
     let blocker = if let Some(order) = target.running_order().filter(|_| !is_forced) {
-        let why = Reason::OrderMayStillRun.because(format!("order {} may still run", order.id));
-        Blocker { why: why.hint("Reboot the node, or set spec.release to Force"), patience: Period::seconds(0) }
+        let message =
+            format!("the agent may still carry out order {}, so the release waits for its end or a reboot", order.id);
+        let why = Reason::OrderMayStillRun.because(message);
+        Blocker { why: why.hint(force()), patience: Period::seconds(0) }
     } else if let Some(why) = repair::settle(target, &mut turn.case.attempts)? {
         Blocker { why, patience: repair::SETTLES_WITHIN }
     } else if let Some(why) =

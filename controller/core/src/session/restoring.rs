@@ -12,7 +12,7 @@ use super::{
     pending, requests,
     stage::{Choosing, Stage, Work},
     state::Session,
-    turn::WAYS_ON,
+    turn::ways_on,
 };
 use crate::{
     effect::Flow,
@@ -33,12 +33,12 @@ pub fn examine(target: Target, acts: bool) -> Flow {
     let record = left_behind::find(world.fleet, node).filter(|record| acts && record.session == target.name());
     (session.stage, session.why) = match record.map(|record| pending::adopt(&facts, &session.case, &record)) {
         None => {
-            let message = "restored from a backup, and the node no longer has its marks, so it does nothing";
+            let message = "restored from a backup, and closed because the node no longer has its taint or cordon";
             (Stage::Closed { outcome: Outcome::Released, at: world.now }, Reason::Restored.because(message))
         }
         Some((isolated, _)) if facts.kind.reboots_on_request() => {
             let why = Reason::Restored.because("restored from a backup, so the node may have had its reboot already");
-            (Stage::Isolated(isolated, Work::Held), why.hint(WAYS_ON))
+            (Stage::Isolated(isolated, Work::Held), why.hint(ways_on(node.name())))
         }
         Some((isolated, why)) => (Stage::Isolated(isolated, Work::Choosing(Choosing::default())), why),
     };

@@ -12,7 +12,11 @@ use crate::{
     reason::{Reason, Why},
 };
 
-const WAYS_OUT: &str = "Fix it, or let this node go on with spec.approve";
+/// An approval lets a repair go ahead, so it is no way out for a node with no repair left.
+fn ways_out(node: &str, next: Option<RepairAction>) -> String {
+    let alone = next.map(|_| format!(". To let only this node go on, run `sickbay approve {node}`"));
+    format!("Once it is fixed, run `sickbay resume --suspects`{}", alone.unwrap_or_default())
+}
 
 /// The figures stay in the policy's status. Here they would rewrite every session at each further failure.
 fn waiting_for(Suspect { kind, name, .. }: &Suspect, policy: &str, next: Option<RepairAction>) -> Why {
@@ -21,7 +25,7 @@ fn waiting_for(Suspect { kind, name, .. }: &Suspect, policy: &str, next: Option<
         SuspectKind::PlannedReboot => (Reason::StepSuspect(next), "a planned"),
         _ => (Reason::TestSuspect(next), "test"),
     };
-    reason.because(format!("{what} {name} fails on node after node, so this one waits; see HealthPolicy {policy}"))
+    reason.because(format!("{what} {name} fails on node after node of HealthPolicy {policy}, so this node waits"))
 }
 
 /// Why a healthy node should not leave service for a planned reboot: it would not get back.
@@ -39,7 +43,8 @@ pub fn restrain(planner: Planner, kind: Kind, plan: Plan) -> Plan {
         return plan;
     }
     let find = |kind, name: &str| suspects.iter().find(|suspect| suspect.kind == kind && suspect.name == name);
-    let park = |suspect| Plan::Park(waiting_for(suspect, &planner.policy.name, next).hint(WAYS_OUT));
+    let node = planner.target.node.name();
+    let park = |suspect| Plan::Park(waiting_for(suspect, &planner.policy.name, next).hint(ways_out(node, next)));
     if let (Last::ValidationFailed(_), Some(test)) = (&progress.last, &progress.failed_test) {
         match find(SuspectKind::Test, &test.name) {
             Some(suspect) => return park(suspect),

@@ -19,7 +19,10 @@ use crate::{
     validation::needs_gpus,
 };
 
-pub const WAYS_ON: &str = "Set spec.release to Validate or Now, or spec.retry to repair again";
+/// The hint of a session that is held for a person.
+pub fn ways_on(node: &str) -> String {
+    format!("Once it is fixed, run `sickbay release {node}`. To start the repair over, run `sickbay retry {node}`")
+}
 
 pub struct Turn<'s, 'a> {
     pub facts: &'s Facts<'a>,
@@ -107,7 +110,7 @@ impl<'a> Turn<'_, 'a> {
     pub fn hold(&mut self, why: Why) -> Next {
         self.isolated.progress.goal = Goal::Own;
         self.case.has_relapsed |= why.reason == Reason::Relapsing;
-        Next::work(Work::Held, why.hint(WAYS_ON))
+        Next::work(Work::Held, why.hint(ways_on(self.facts.target.node.name())))
     }
 
     pub fn recount_gpus(&mut self) {

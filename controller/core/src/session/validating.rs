@@ -59,8 +59,10 @@ pub fn hand_off<'a>(turn: &mut Turn<'_, 'a>, policy: &'a Policy, from: Choosing)
     let tests: Vec<_> = turn.case.tests(policy).map(|test| test.name.clone()).collect();
     // Nobody decided that this node needs no tests. It has only fallen to a policy that happens to have none.
     if tests.is_empty() && turn.case.had_tests && turn.isolated.progress.goal == Goal::Own {
-        let message = format!("the session's policy had tests and is gone, and HealthPolicy {} has none", policy.name);
-        let hint = "Give the node a policy with tests, or set spec.release to Validate to go without";
+        let message =
+            format!("the session's policy had tests but was deleted, and HealthPolicy {} has none", policy.name);
+        let node = target.node.name();
+        let hint = format!("Give the node a policy with tests. To go without, run `sickbay release {node}`");
         return Continue(turn.park(from, Reason::TestsMissing.because(message).hint(hint)));
     }
     let progress = &mut turn.isolated.progress;
@@ -145,7 +147,7 @@ fn await_verdict(turn: &mut Turn, policy: &Policy, validating: &mut Validating) 
     let Some(request) = found.filter(|request| handoff.request_uid.is_none() || request.uid() == handoff.request_uid)
     else {
         if handoff.request_uid.is_some() {
-            let message = format!("ValidationRequest {name} was deleted, which proves nothing");
+            let message = format!("ValidationRequest {name} was deleted before it gave a verdict");
             return Continue(turn.hold(Reason::ValidationDeleted.because(message)));
         }
         if is_late {

@@ -70,9 +70,9 @@ impl<'a> Request<'a> {
             (None, _) if !self.world.reached(NODE_GRACE.after(self.created_at())) => return None,
             (None, _) => Reason::NodeNotFound.because(format!("there is no node named {name}")),
             (_, Err(why)) => why,
-            _ if self.status.policy.is_empty() && !self.is_handoff() => {
-                Reason::PolicyMissing.because("no HealthPolicy selects the first node; name one in spec.policy")
-            }
+            _ if self.status.policy.is_empty() && !self.is_handoff() => Reason::PolicyMissing.because(format!(
+                "no HealthPolicy selects the first node. To name one: sickbay validate {name} --policy NAME"
+            )),
             (Some(node), Ok(policy)) => {
                 match self.status.tests.iter().map(|name| policy.test(name).ok_or(name)).collect() {
                     Err(name) => {

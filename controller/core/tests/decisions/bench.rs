@@ -15,7 +15,7 @@ use kube::{
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::{Value, json};
 use sickbay_api::{
-    Period,
+    Period, Quarantine,
     keys::{NODE_FAULT_CONDITION, REQUEST_LABEL},
     policy::HealthPolicyStatus,
     quarantine::{Phase, QuarantineStatus},
@@ -28,8 +28,8 @@ use sickbay_core::{
         store::{Cached, Store, Update},
     },
     objects::PodView,
-    reason::Reason,
-    reports::{advice::advise, notification::Notification},
+    reason::Why,
+    reports::{advice::has_advice, notification::Notification},
 };
 
 use crate::dra::Dra;
@@ -390,9 +390,7 @@ impl Bench {
                 .chain(self.fleet.policies.all().map(|it| Subject::IdleTests(it.name_any())))
                 .collect();
             if subjects.iter().filter(|subject| self.step(subject)).count() == 0 {
-                for session in self.fleet.sessions.all().filter(|session| session.phase() == Phase::Held) {
-                    assert!(!advise(session).is_empty(), "nobody is told what to do about {}", Reason::of(session));
-                }
+                self.fleet.sessions.all().for_each(|session| check_advice(session));
                 return;
             }
         }
@@ -581,6 +579,16 @@ impl Bench {
     pub fn policy_status(&self) -> HealthPolicyStatus {
         self.fleet.policies.get("p").unwrap().status.clone().unwrap()
     }
+}
+
+/// Every test passes through here, so between them they check the advice of each state that they reach.
+fn check_advice(session: &Quarantine) {
+    let Why { reason, hint, .. } = Why::of(session);
+    assert!(session.phase() != Phase::Held || has_advice(&reason), "nobody is told what to do about {reason}");
+    let names_node = hint.contains(&format!(" {}`", session.spec.node_name))
+        || hint.contains(&format!(" {} --", session.spec.node_name));
+    let is_a_command = hint.contains("`sickbay resume") || (hint.contains("`sickbay ") && names_node);
+    assert!(hint.is_empty() || is_a_command, "{reason} names no command: {hint}");
 }
 
 /// One node `n`, just after a fault.

@@ -80,7 +80,7 @@ fn a_storm_says_what_its_nodes_share_and_a_fault_of_another_cause_behind_it_is_n
     let [storm] = &events(std::mem::take(&mut bench.told))[..] else { panic!("{:?}", bench.told) };
     let shared = "rack r1 (3 of its 3 nodes, 0 of 1 others); kernel 6.8.0 (3 of its 3 nodes, 1 of 1 others)";
     let message = storm["message"].as_str().unwrap();
-    assert!(message.contains("start again at 2026-06-05T12:30:00Z") && message.ends_with(shared), "{message}");
+    assert!(message.contains("held back until 2026-06-05T12:30:00Z") && message.ends_with(shared), "{message}");
     assert_eq!(storm["next"][1]["command"], "sickbay release --cause 'Xid 119' --now");
 
     bench.fault("other", "{}");

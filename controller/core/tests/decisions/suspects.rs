@@ -118,7 +118,7 @@ fn a_node_that_crashes_and_comes_back_by_itself_uses_up_its_attempts() {
         bench.state("n")
     });
     assert_eq!(states, ["Closed/Validated", "Closed/Validated", "Held/TooManyRepairs"]);
-    assert!(bench.session("n").unwrap().message.contains("a reboot by itself at"));
+    assert!(bench.session("n").unwrap().message.contains("an unplanned reboot at"));
 }
 
 #[test]

@@ -103,7 +103,7 @@ impl Nvme {
             let celsius = i32::from(u16::from_le_bytes([kelvin_low, kelvin_high])) - 273;
             let media_errors = page[160..].first_chunk().copied().map_or(0, u128::from_le_bytes);
             let evidence = format!(
-                "{name} ({model}, serial {serial}): critical warning {warning:#04x}, spare {spare}% with a limit of \
+                "{name} ({model}, serial {serial}): spare {spare}% with a limit of \
                  {spare_limit}%, {used}% used, {celsius} C, {media_errors} media errors"
             );
             let finding =

@@ -36,9 +36,11 @@ impl ClockReasons {
 
     pub fn in_words(self) -> String {
         let mut names: Vec<_> = NAMES.iter().filter(|(bit, _)| self.0 & bit != 0).map(|(_, name)| *name).collect();
-        if NAMES.iter().fold(self.0, |rest, (bit, _)| rest & !bit) != 0 {
-            names.push("a reason that this release does not know");
+        let unnamed = NAMES.iter().fold(self.0, |rest, (bit, _)| rest & !bit);
+        let unknown = format!("a reason that this release does not know ({unnamed:#x})");
+        if unnamed != 0 {
+            names.push(&unknown);
         }
-        format!("the clocks are held down by {} ({:#x})", names.join(", "), self.0)
+        format!("the clocks are held down by {}", names.join(", "))
     }
 }

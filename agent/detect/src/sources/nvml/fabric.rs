@@ -11,7 +11,8 @@ use nvml_wrapper_sys::bindings::{
     NVML_GPU_FABRIC_HEALTH_MASK_SHIFT_ROUTE_UNHEALTHY as UNHEALTHY_ROUTE,
     NVML_GPU_FABRIC_HEALTH_SUMMARY_LIMITED_CAPACITY as LIMITED,
     NVML_GPU_FABRIC_HEALTH_SUMMARY_NOT_SUPPORTED as NO_SUMMARY, NVML_GPU_FABRIC_HEALTH_SUMMARY_UNHEALTHY as UNHEALTHY,
-    NVML_GPU_FABRIC_STATE_COMPLETED as COMPLETED, NVML_GPU_FABRIC_STATE_NOT_SUPPORTED as NO_FABRIC,
+    NVML_GPU_FABRIC_STATE_COMPLETED as COMPLETED, NVML_GPU_FABRIC_STATE_IN_PROGRESS as IN_PROGRESS,
+    NVML_GPU_FABRIC_STATE_NOT_STARTED as NOT_STARTED, NVML_GPU_FABRIC_STATE_NOT_SUPPORTED as NO_FABRIC,
     nvmlReturn_enum_NVML_ERROR_NOT_SUPPORTED as NOT_SUPPORTED,
 };
 
@@ -39,8 +40,13 @@ impl Fabric {
     }
 
     pub fn evidence(&self) -> String {
-        let Self { state, status, health, health_mask } = self;
-        let numbers = format!("fabric state {state}, status {status}, health {health}, health mask {health_mask:#x}");
+        let joining = match (self.state, self.status) {
+            (COMPLETED, 0) => "the GPU has joined the fabric".into(),
+            (COMPLETED, error) => format!("joining the fabric failed with NVML's error {error}"),
+            (NOT_STARTED, _) => "the GPU has not begun to join the fabric".into(),
+            (IN_PROGRESS, _) => "the GPU is still joining the fabric".into(),
+            (state, _) => format!("the fabric is in a state that this release does not know ({state})"),
+        };
         let flags = [
             (UNHEALTHY_ROUTE, "an unhealthy route"),
             (DEGRADED_BANDWIDTH, "degraded bandwidth"),
@@ -49,7 +55,7 @@ impl Fabric {
         ];
         let shown = flags.into_iter().filter(|(shift, _)| self.shows(*shift)).map(|(_, name)| name);
         let names: Vec<_> = shown.chain(self.misconfiguration()).collect();
-        if names.is_empty() { numbers } else { format!("{numbers}: {}", names.join(", ")) }
+        if names.is_empty() { joining } else { format!("{joining}; NVML shows {}", names.join(", ")) }
     }
 
     /// In each two bits of the mask, 1 is true, 2 is false and 0 is unknown.

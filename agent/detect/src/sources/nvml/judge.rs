@@ -162,7 +162,7 @@ impl Judge<'_> {
             let unknown = (INSPECT_LATER, "the driver asks for a recovery that this release does not know");
             let (verdict, description) = catalogue::recovery_action(action).unwrap_or(unknown);
             let finding = verdict.condition(Driver, "RecoveryAction", description);
-            self.suspect(finding, &format!("the recovery action is {action}"), Duration::ZERO);
+            self.suspect(finding, &format!("NVML asks for recovery action number {action}"), Duration::ZERO);
         }
         self.read_memory(gpu);
         if let Some(reasons) = self.value(&gpu.slowdown_reasons, &[SLOWDOWN, THROTTLED]) {
@@ -182,20 +182,20 @@ impl Judge<'_> {
         let when = |set: bool, evidence: &str| set.then(|| evidence.to_owned());
         let finding = memory(RESET_GPU, "GpuUncorrected", "GPU memory has had uncorrected errors since its last reset");
         self.flag(&gpu.uncorrected_errors, finding, |count| {
-            when(*count > 0, &format!("the volatile count is {count}"))
+            when(*count > 0, &format!("NVML's count of them is {count}"))
         });
         let finding = memory(REPLACE, "GpuSramWornOut", "the GPU's SRAM has had too many uncorrected errors");
         self.flag(&gpu.sram_worn_out, finding, |worn| when(*worn, "the SRAM error threshold is exceeded"));
         let finding =
-            memory(RESET_GPU, "GpuRemapPending", "a faulty row of GPU memory waits for a reset to be replaced");
+            memory(RESET_GPU, "GpuRemapPending", "the GPU needs a reset to swap a bad row of its memory for a spare");
         self.flag(&gpu.remapping, finding, |rows| when(rows.pending, "a row remapping is pending"));
-        let finding = memory(REPLACE, "GpuRemapFailed", "a faulty row of GPU memory could not be replaced");
+        let finding = memory(REPLACE, "GpuRemapFailed", "the GPU could not swap a bad row of its memory for a spare");
         self.flag(&gpu.remapping, finding, |rows| when(rows.failed, "a row remapping failed"));
         let finding = memory(RESET_GPU, "GpuRetirementPending", "a faulty page of GPU memory is in use until a reset");
         self.flag(&gpu.retirement_pending, finding, |pending| when(*pending, "a page retirement is pending"));
         let finding = memory(REPLACE, "GpuRetiredPages", "the GPU has retired as many pages as it can");
         self.flag(&gpu.retired_pages, finding, |pages| {
-            when(*pages >= MAX_RETIRED_PAGES, &format!("{pages} are retired"))
+            when(*pages >= MAX_RETIRED_PAGES, &format!("{pages} pages are retired"))
         });
     }
 

@@ -62,7 +62,8 @@ impl Amdgpu {
         }
         let description = format!("{} is correcting errors at a high rate", part.name);
         let finding = self.corrected.verdict().condition(FaultKind::Amdgpu, part.corrected, &description).at(address);
-        let counts = blocks.iter().map(|block| (format!("ce in {}", block.name), block.corrected));
+        let counts =
+            blocks.iter().map(|block| (format!("the count of corrected errors in {}", block.name), block.corrected));
         self.corrected.judge_each(counts, Instant::now(), &finding, survey);
 
         // Not checked while a count stands, or a restart of the agent would turn a new error into an old one.
@@ -79,7 +80,9 @@ impl Amdgpu {
             };
             let description = format!("{} has had an uncorrected error", part.name);
             let finding = verdict.condition(FaultKind::Amdgpu, part.uncorrected, &description);
-            survey.find(finding.at(address).shown_by(&format!("ue in {name} is {uncorrected}")));
+            survey.find(
+                finding.at(address).shown_by(&format!("the count of uncorrected errors in {name} is {uncorrected}")),
+            );
         }
     }
 }

@@ -12,7 +12,7 @@ use jiff::Timestamp;
 pub use rollout::{called_off, share_for_rollouts};
 use sickbay_api::{
     Period,
-    keys::{EXCLUDE_LABEL, PAUSE_CONFIG_MAP, SILENCE_ANNOTATION},
+    keys::{EXCLUDE_LABEL, SILENCE_ANNOTATION},
     policy::{Mode, Step},
     quarantine::Gpu,
     silence::Silence,
@@ -121,16 +121,15 @@ fn pause(applicant: &Applicant, stops_this: impl Fn(&Pause) -> bool) -> Option<B
         return None;
     }
     let message = if pause.reason.is_empty() { "paused".into() } else { format!("paused ({})", pause.short_reason()) };
-    let hint = format!("To resume: kubectl -n {} delete configmap {PAUSE_CONFIG_MAP}", fleet.settings.namespace);
     let Blocker { why, patience } = applicant.blocked(Reason::Paused, message);
-    Some(Blocker { why: why.hint(hint), patience })
+    Some(Blocker { why: why.hint("To go on, run `sickbay resume`"), patience })
 }
 
 fn storm(applicant: &Applicant) -> Option<Blocker> {
     let (world, policy) = (applicant.target.world, &applicant.policy.name);
     let storm = world.fleet.storm(policy).filter(|it| applicant.is_automatic && !world.reached(it.cools_down_at))?;
     // The figures stay in the policy's status. Here they would rewrite every session each time the storm grows.
-    let message = format!("a storm of {} stops disruption; see HealthPolicy {policy}", storm.cause);
+    let message = format!("a storm of {} holds back drains and repairs under HealthPolicy {policy}", storm.cause);
     Some(applicant.blocked(Reason::Storm, message))
 }
 
@@ -164,14 +163,13 @@ fn mig_change(applicant: &Applicant, is_for_repair: bool) -> Option<Blocker> {
 }
 
 fn approval(applicant: &Applicant, isolated: &Isolated, step: &Step) -> Option<Blocker> {
-    let (name, action) = (applicant.target.name(), step.action);
+    let (node, action) = (applicant.target.node.name(), step.action);
     if !step.needs_approval || isolated.progress.approved == Some(action) {
         return None;
     }
-    let patch = format!(r#"kubectl patch quarantine {name} --type merge -p '{{"spec":{{"approve":"{action}"}}}}'"#);
     let Blocker { why, patience } =
         applicant.blocked(Reason::AwaitingApproval(action), format!("{action} needs approval"));
-    Some(Blocker { why: why.hint(format!("To give it: {patch}")), patience })
+    Some(Blocker { why: why.hint(format!("To give it, run `sickbay approve {node}`")), patience })
 }
 
 fn window(applicant: &Applicant) -> Option<Blocker> {

@@ -28,8 +28,8 @@ pub fn plan(planner: Planner) -> Plan {
         return plan_repair(planner);
     }
     let message = format!("{}. The policy's mode is {mode}, so nothing is repaired", planner.target.cause());
-    let why = Reason::RepairNotEnabled.because(message);
-    planner.needs_person().unwrap_or(Plan::Park(why.hint("Repair the node, then set spec.release to Validate or Now")))
+    let hint = format!("Repair the node, then run `sickbay release {}`", planner.target.node.name());
+    planner.needs_person().unwrap_or(Plan::Park(Reason::RepairNotEnabled.because(message).hint(hint)))
 }
 
 /// The plan in mode Repair.
@@ -187,7 +187,7 @@ fn recent_repairs(planner: Planner) -> Vec<(Timestamp, &'static str)> {
     let sessions = target.world.fleet.sessions_on(target.node.name()).filter(|_| progress.retry.is_none());
     for earlier in sessions.filter(|it| !it.is_open() && it.spec.origin.is_some()).flat_map(|it| &it.status) {
         recent.extend(earlier.repairs.iter().filter(has_run).map(entry));
-        recent.extend(earlier.rebooted_itself_at.map(|time| (time, "a reboot by itself")));
+        recent.extend(earlier.rebooted_itself_at.map(|time| (time, "an unplanned reboot")));
     }
     let window_start = policy.spec.repair.attempt_window.before(target.world.now);
     let replaced_at = replace::machine_since(target.world.fleet, target.node.name());
