@@ -242,10 +242,6 @@ impl Host {
         self.running().agent = None;
     }
 
-    pub fn agent_id(&self) -> Option<u32> {
-        self.running().agent.as_ref().map(Process::id)
-    }
-
     pub fn log_name(&self) -> String {
         format!("agent-{}", self.name.chars().take(100).collect::<String>())
     }

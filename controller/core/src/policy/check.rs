@@ -202,30 +202,15 @@ impl Check {
             let field = |name: &str| format!("{path}[{index}].{name}");
             self.that(step.action != RepairAction::Unknown, &field("action"), UNKNOWN_VALUE);
             self.that(!step.timeout.is_zero(), &field("timeout"), "must not be zero");
-            let power_cycles = step.action == RepairAction::PowerCycle;
-            self.that(
-                step.redfish.is_some() == power_cycles,
-                &field("redfish"),
-                "is needed for the action PowerCycle, and allowed only there",
-            );
-            let is_external = step.action == RepairAction::External;
-            self.that(
-                step.template.is_some() == is_external,
-                &field("template"),
-                "is needed for the action External, and allowed only there",
-            );
-            let is_job = step.action == RepairAction::Job;
-            self.that(
-                step.job.is_some() == is_job,
-                &field("job"),
-                "is needed for the action Job, and allowed only there",
-            );
-            let replaces = step.action == RepairAction::ReplaceNode;
-            self.that(
-                step.replace.is_some() == replaces,
-                &field("replace"),
-                "is needed for the action ReplaceNode, and allowed only there",
-            );
+            for (name, is_set, action) in [
+                ("redfish", step.redfish.is_some(), RepairAction::PowerCycle),
+                ("template", step.template.is_some(), RepairAction::External),
+                ("job", step.job.is_some(), RepairAction::Job),
+                ("replace", step.replace.is_some(), RepairAction::ReplaceNode),
+            ] {
+                let problem = format!("is needed for the action {action}, and allowed only there");
+                self.that(is_set == (step.action == action), &field(name), &problem);
+            }
             if let Some(replace) = &step.replace {
                 self.that(replace.platform != Platform::Unknown, &field("replace.platform"), UNKNOWN_VALUE);
                 let is_first = steps[..index].iter().all(|earlier| earlier.action != step.action);
