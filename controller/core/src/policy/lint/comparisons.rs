@@ -8,12 +8,10 @@ use cel::{
     },
 };
 
-use super::operand::{
-    Literal, children, choices, field, hides_inputs, is_label, is_number, literal, members, why_never,
-};
+use super::operand::{Literal, choices, field, hides_inputs, is_label, is_number, literal, members, why_never};
 use crate::{
     names,
-    policy::expression::{FAULT_FIELDS, NODE_FIELDS},
+    policy::expression::{FAULT_FIELDS, NODE_FIELDS, children},
 };
 
 /// Each is a predicate that follows the expression's path.

@@ -14,7 +14,8 @@ use cel::{
     common::ast::{Expr, operators},
 };
 
-use super::operand::{Literal, children, choices, field, is_label, is_number, literal, members, why_never};
+use super::operand::{Literal, choices, field, is_label, is_number, literal, members, why_never};
+use crate::policy::expression::children;
 
 /// How many parts of formulas one search may evaluate. Beyond that it assumes that there is such a fault.
 const MAX_STEPS: usize = 100_000;

@@ -3,13 +3,13 @@
 use cel::{
     IdedExpr,
     common::ast::{
-        EntryExpr, Expr, LiteralValue,
+        Expr, LiteralValue,
         operators::{INDEX, NEGATE},
     },
 };
 use sickbay_api::{Action, FaultKind, keys::KERNEL_LOG_SOURCE};
 
-use crate::names;
+use crate::{names, policy::expression::children};
 
 const SOURCES: [&str; 11] =
     [KERNEL_LOG_SOURCE, "nvml", "pci", "edac", "rdma", "reboots", "ipmi", "nvme", "amdgpu", "efa", "maintenance"];
@@ -60,23 +60,6 @@ pub fn members(expression: &IdedExpr) -> Option<Vec<&IdedExpr>> {
         Expr::List(list) => Some(list.elements.iter().collect()),
         Expr::Map(_) => Some(children(expression).into_iter().step_by(2).collect()),
         _ => None,
-    }
-}
-
-pub fn children(expression: &IdedExpr) -> Vec<&IdedExpr> {
-    match &expression.expr {
-        Expr::Select(select) => vec![&select.operand],
-        Expr::Call(call) => call.target.as_deref().into_iter().chain(&call.args).collect(),
-        Expr::List(list) => list.elements.iter().collect(),
-        Expr::Map(map) => {
-            let pairs = map.entries.iter().filter_map(|entry| match &entry.expr {
-                EntryExpr::MapEntry(pair) => Some([&pair.key, &pair.value]),
-                EntryExpr::StructField(_) => None,
-            });
-            pairs.flatten().collect()
-        }
-        Expr::Comprehension(each) => vec![&each.iter_range, &each.accu_init, &each.loop_step, &each.result],
-        Expr::Ident(_) | Expr::Literal(_) | Expr::Struct(_) | Expr::Unspecified => Vec::new(),
     }
 }
 

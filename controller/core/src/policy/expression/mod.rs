@@ -1,5 +1,7 @@
 //! A rule set's CEL expression over `fault` and `node`.
 
+mod bounds;
+
 use std::{
     collections::{BTreeMap, HashMap},
     sync::{Arc, LazyLock},
@@ -7,11 +9,12 @@ use std::{
 
 use cel::{
     Context, Env, ExecutionError, IdedExpr, Value,
-    common::ast::{EntryExpr, Expr, operators::INDEX},
+    common::ast::{EntryExpr, Expr},
 };
 use jiff::Timestamp;
 use sickbay_api::{Action, ClearRule, Fault, FaultKind, Finding, text::printable};
 
+use self::bounds::{MAX_DEPTH, too_deep};
 use crate::objects::labels::LabelMap;
 
 pub const FAULT_FIELDS: [&str; 13] = [
@@ -33,15 +36,7 @@ const STARTS_IN: &str = "startsIn";
 /// `fault.startsIn` of a fault that is no notice, so that `fault.startsIn < 3600` takes only notices.
 pub const NEVER_STARTS: i64 = i32::MAX as i64;
 pub const NODE_FIELDS: [&str; 2] = ["name", "labels"];
-/// Parsing and evaluation recurse, and the evaluator has no cost budget, so the shape is limited instead.
 const MAX_CHARACTERS: usize = 2048;
-const MAX_DEPTH: usize = 32;
-const MAX_NESTED_LOOPS: usize = 2;
-const MAX_STEPS: u64 = 50_000;
-/// What the estimate of steps takes a node's labels, a fault's evidence and a regular expression to be worth.
-const LABELS: u64 = 100;
-const EVIDENCE_LINES: u64 = 4;
-const REGEX_STEPS: u64 = 100;
 
 static ENVIRONMENT: LazyLock<Arc<Env>> = LazyLock::new(|| Arc::new(Env::stdlib()));
 
@@ -70,9 +65,7 @@ impl Expression {
             ),
             None => "cannot be parsed".into(),
         })?;
-        if check(&parsed, &mut Vec::new(), 0)?.steps > MAX_STEPS {
-            return Err(format!("may take more than {MAX_STEPS} steps; use fewer macros or shorter lists"));
-        }
+        bounds::check(&parsed)?;
         let expression = Self { parsed, may_read_node: source.contains("node"), may_read: fault_fields_in(source) };
         for fatal in [true, false] {
             match expression.run(Timestamp::UNIX_EPOCH, &sample(fatal), "node", &BTreeMap::new()) {
@@ -153,71 +146,9 @@ fn fault_fields_in(source: &str) -> [bool; FAULT_FIELDS.len()] {
     FAULT_FIELDS.map(|field| !is_plain || mentions().any(|rest| selects(rest, field)))
 }
 
-fn too_deep() -> String {
-    format!("nests brackets or operations more than {MAX_DEPTH} deep")
-}
-
-/// Upper bounds on the work of an expression and on its value. A chain of macros can double both at each link.
-#[derive(Clone, Copy)]
-struct Cost {
-    steps: u64,
-    size: u64,
-    /// How often a macro over the value goes round, and the size of what it gets each time.
-    items: u64,
-    item_size: u64,
-}
-
-impl Cost {
-    /// Of a value whose shape is not known.
-    fn opaque(size: u64) -> Self {
-        Self { steps: 1, size, items: size, item_size: size }
-    }
-
-    fn of_list(items: u64) -> Self {
-        Self { item_size: 1, ..Self::opaque(items) }
-    }
-}
-
-/// A macro, such as `exists`, around the expression at hand.
-struct Loop<'a> {
-    variables: [&'a str; 2],
-    accumulator: &'a str,
-    item_size: u64,
-}
-
-/// Checks every name and the depth.
-fn check<'a>(expression: &'a IdedExpr, loops: &mut Vec<Loop<'a>>, depth: usize) -> Result<Cost, String> {
-    if depth > MAX_DEPTH {
-        return Err(too_deep());
-    }
-    let children: Vec<&IdedExpr> = match &expression.expr {
-        Expr::Ident(name) => {
-            return match loops.iter().rfind(|it| it.variables.contains(&name.as_str())) {
-                Some(enclosing) => Ok(Cost::opaque(enclosing.item_size)),
-                None if loops.iter().any(|it| it.accumulator == name) => Ok(Cost::opaque(1)),
-                None if name == "fault" => Ok(Cost::opaque(FAULT_FIELDS.len() as u64 + EVIDENCE_LINES)),
-                None if name == "node" => Ok(Cost::opaque(LABELS)),
-                None => Err(format!("{name} is not defined; use fault and node, and put text in quotes")),
-            };
-        }
-        Expr::Select(select) => {
-            let is_local = |name: &str| loops.iter().any(|it| it.variables.contains(&name));
-            let fields: Option<(_, &[&str])> = match &select.operand.expr {
-                Expr::Ident(name) if is_local(name) => None,
-                Expr::Ident(name) if name == "fault" => Some((name, &FAULT_FIELDS)),
-                Expr::Ident(name) if name == "node" => Some((name, &NODE_FIELDS)),
-                _ => None,
-            };
-            match (fields, select.field.as_str()) {
-                (None, _) => vec![&select.operand],
-                (Some((name, fields)), field) if !fields.contains(&field) => {
-                    return Err(format!("{name} has no field {field}; it has {}", fields.join(", ")));
-                }
-                (_, "labels") => return Ok(Cost::of_list(LABELS)),
-                (_, "evidence") => return Ok(Cost::of_list(EVIDENCE_LINES)),
-                _ => Vec::new(),
-            }
-        }
+pub fn children(expression: &IdedExpr) -> Vec<&IdedExpr> {
+    match &expression.expr {
+        Expr::Select(select) => vec![&select.operand],
         Expr::Call(call) => call.target.as_deref().into_iter().chain(&call.args).collect(),
         Expr::List(list) => list.elements.iter().collect(),
         Expr::Map(map) => {
@@ -227,36 +158,9 @@ fn check<'a>(expression: &'a IdedExpr, loops: &mut Vec<Loop<'a>>, depth: usize) 
             });
             pairs.flatten().collect()
         }
-        Expr::Comprehension(each) => {
-            let range = check(&each.iter_range, loops, depth + 1)?;
-            if loops.len() == MAX_NESTED_LOOPS {
-                return Err(format!("nests macros more than {MAX_NESTED_LOOPS} deep"));
-            }
-            let variables = [&each.iter_var, each.iter_var2.as_deref().unwrap_or_default()];
-            loops.push(Loop { variables, accumulator: &each.accu_var, item_size: range.item_size });
-            let step = check(&each.loop_step, loops, depth + 1)?;
-            loops.pop();
-            let steps = range.items.saturating_mul(step.steps).saturating_add(range.steps);
-            let size = range.items.saturating_mul(step.size);
-            return Ok(Cost { steps, size, items: range.items, item_size: step.size });
-        }
-        Expr::Struct(_) => return Err("builds a message, which CEL cannot do here".into()),
-        Expr::Literal(_) | Expr::Unspecified => Vec::new(),
-    };
-    let costs = children.into_iter().map(|child| check(child, loops, depth + 1)).collect::<Result<Vec<_>, _>>()?;
-    let sum = |part: fn(&Cost) -> u64| costs.iter().map(part).fold(0, u64::saturating_add);
-    let (steps, size) = (sum(|it| it.steps).saturating_add(1), sum(|it| it.size).max(1));
-    let largest = costs.iter().map(|it| it.size).fold(1, u64::max);
-    // An index takes one item out; every other operation may go through all of its operands.
-    let whole = Cost { steps: steps.saturating_add(size), ..Cost::opaque(size) };
-    Ok(match (&expression.expr, costs.first()) {
-        (Expr::List(_), _) => Cost { items: costs.len() as u64, item_size: largest, ..whole },
-        (Expr::Call(call), Some(list)) if call.func_name == INDEX => Cost { steps, ..Cost::opaque(list.item_size) },
-        (Expr::Call(call), _) if call.func_name == "matches" => {
-            Cost { steps: whole.steps.saturating_add(REGEX_STEPS), ..whole }
-        }
-        _ => whole,
-    })
+        Expr::Comprehension(each) => vec![&each.iter_range, &each.accu_init, &each.loop_step, &each.result],
+        Expr::Ident(_) | Expr::Literal(_) | Expr::Struct(_) | Expr::Unspecified => Vec::new(),
+    }
 }
 
 pub(super) fn sample(fatal: bool) -> Fault {
