@@ -8,6 +8,7 @@ pub mod daemon_sets;
 pub mod device;
 pub mod left_behind;
 mod taint;
+mod wording;
 
 use std::{collections::BTreeMap, sync::Arc};
 
@@ -15,12 +16,13 @@ use cordon::Guard;
 use kube::{Resource, ResourceExt};
 use sickbay_api::{
     NodeHealth, Taint,
-    keys::{GUARD_POLICY, MARKS_ANNOTATION, REASON_ANNOTATION, RELEASING_ANNOTATION, SESSION_ANNOTATION},
+    keys::{MARKS_ANNOTATION, REASON_ANNOTATION, RELEASING_ANNOTATION, SESSION_ANNOTATION},
     node_health::MarksRecord,
     policy::{IsolationMode, Repair, SchedulingGate},
     quarantine::{DriverUpgrade, HeldBy, HeldTaint, Isolation, Ownership},
 };
 
+pub use self::wording::{describe, held_by};
 use crate::{
     effect::{Command, DONE, Effect, Event, Flow, NodeEdit, act, write_health},
     fleet::{Fleet, Target},
@@ -28,7 +30,6 @@ use crate::{
     objects::NodeView,
     policy::Policy,
     readiness,
-    scope::{Extent, Scope},
 };
 
 const AUTOSCALER_HOLDS: [&str; 2] =
@@ -164,20 +165,6 @@ impl Marks {
         self.cordon == Some(Ownership::Ours) && upgrade::is_unfinished(node, &self.driver_upgrade)
     }
 
-    /// Which way the node is held and why, as a phrase that follows "held by".
-    pub fn describe(&self) -> String {
-        let no_guard = format!("the guard, ValidatingAdmissionPolicy {GUARD_POLICY}, is not in force");
-        match (self.method, self.cordon, self.guard) {
-            (Method::Cordon, _, Guard::NotInForce) => format!("a taint as well as its cordon, because {no_guard}"),
-            (Method::Cordon, ..) => "a guarded cordon, with no taint".into(),
-            (Method::Taint, None, _) => "a taint".into(),
-            (Method::Taint, Some(Ownership::Theirs), _) => "a taint, and a cordon that was there first".into(),
-            (Method::Taint, Some(_), Guard::InForce) => "a taint and a guarded cordon".into(),
-            (Method::Taint, Some(_), Guard::Untried) => "a taint and a cordon".into(),
-            (Method::Taint, Some(_), Guard::NotInForce) => format!("a taint, and a cordon for which {no_guard}"),
-        }
-    }
-
     fn is_on_node(&self, target: Target) -> bool {
         // The annotation lands in the same write as the first taint or cordon.
         self.is_applied || target.node.annotations().get(SESSION_ANNOTATION) == target.session.metadata.name.as_ref()
@@ -283,21 +270,6 @@ impl Marks {
         edit
     }
 
-    fn event(&self, target: Target, edit: &NodeEdit) -> Event {
-        let (name, how) = (target.name(), self.describe());
-        let replaces_taint = target.node.taints().any(|taint| edit.remove_taints.contains(&taint));
-        let (reason, what) = if !self.is_applied {
-            ("Quarantined", format!("Quarantine {name} isolated the node: {}. It is held by {how}", target.cause()))
-        } else if replaces_taint {
-            ("Quarantined", format!("Quarantine {name} now holds the node by {how}"))
-        } else {
-            let what = format!("Quarantine {name} is open, so its taint or cordon was put back. It is held by {how}");
-            ("IsolationRestored", what)
-        };
-        let release = format!("sickbay release {} --now", target.node.name());
-        Event::warning(target.node.object_ref(&()), reason, format!("{what}. To release the node untested: {release}"))
-    }
-
     /// Makes a session's own taint take the place of an adopted one that differs only in its value.
     pub fn supersede(&mut self, wanted: &[Taint]) {
         taint::supersede(&mut self.taints, wanted);
@@ -342,30 +314,6 @@ impl Marks {
         let message = format!("Quarantine {} released the node: {grounds}{cordon}", target.name());
         act(Effect::Node(patch).with(Event::normal(node.object_ref(&()), "Released", message)))
     }
-}
-
-/// How a session holds its node or its one GPU, as a phrase that follows "held by".
-pub fn describe(marks: &Marks, scope: &Scope) -> String {
-    let (how, why) = (marks.describe(), &scope.why_wider);
-    match &scope.extent {
-        Extent::Device(lone) if lone.wants_node => {
-            format!(
-                "a DeviceTaintRule on GPU {} alone. The whole node is needed, because {why}, and a limit, a pause, a silence or a broken policy keeps it in service",
-                lone.gpu.pci
-            )
-        }
-        Extent::Device(lone) => format!("a DeviceTaintRule on GPU {} alone", lone.gpu.pci),
-        Extent::Holders(gpu) => {
-            format!("{how}. Only the pods of GPU {} are evicted; it cannot be taken out alone, because {why}", gpu.pci)
-        }
-        Extent::Node if why.is_empty() => how,
-        Extent::Node => format!("{how}. The whole node is out, because {why}"),
-    }
-}
-
-/// The same, once that has been seen to be so.
-pub fn held_by(marks: &Marks, scope: &Scope) -> Option<String> {
-    scope.lone_gpu().map_or(marks.is_applied, |lone| lone.is_applied).then(|| describe(marks, scope))
 }
 
 /// Pauses these clients of the GPU for a reset, or with `None` restores them, on a node that stays in service.
