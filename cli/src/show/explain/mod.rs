@@ -1,41 +1,36 @@
 //! `sickbay explain`: what is wrong with one node, what has been done, and what to do.
 
-use std::sync::Arc;
+mod outlook;
+mod record;
 
 use anyhow::ensure;
 use jiff::Timestamp;
 use kube::ResourceExt;
 use serde_json::json;
-use sickbay_api::{
-    Fault, HealthPolicy, Quarantine, ValidationRequest,
-    node_health::{Device, SourceState},
-    quarantine::{Phase, Request},
-    silence::Silence,
-    validation_request::{TestRun, Verdict},
-};
+use sickbay_api::{Fault, Quarantine, node_health::SourceState, silence::Silence, validation_request::Verdict};
 use sickbay_core::{
     attention::{Clock, Concern, Entry, of_node},
     fleet::Fleet,
     in_acting_order, measurements_of,
-    reason::Reason,
     reports::{
-        advice::{Advice, advise, advise_on, goes_on_by_itself, word},
+        advice::{advise, advise_on},
         held_by,
     },
     tested_at,
 };
 
+pub use self::{outlook::GOES_ON, record::show_fault};
+use self::{
+    outlook::{show_present, show_what_to_do},
+    record::{show_failed_tests, show_session},
+};
 use super::{Page, attention, measurements, pods, status::summary};
 use crate::{
     lookup::{is_reporting, opened_at, report, silence, status_of},
-    screen::{Screen, Tone, between, count},
+    screen::{Screen, Tone, between},
 };
 
-const LOG_LINES: usize = 12;
 const SILENT: &str = "is not quarantined; its agent is silent, so its health is unknown";
-pub const GOES_ON: &str = "  Nothing: Sickbay goes on by itself.";
-const WAITS: &str =
-    "  Sickbay waits for something that it does not control, as shown under Now. If that will not pass, fix it.";
 const CORDON_TAINT: &str = "node.kubernetes.io/unschedulable";
 
 pub fn page(fleet: &Fleet, now: Timestamp, node: &str) -> anyhow::Result<Page> {
@@ -223,150 +218,7 @@ fn idle_tests(fleet: &Fleet, now: Timestamp, node: &str) -> Option<String> {
     })
 }
 
-fn show_session(screen: &mut Screen, fleet: &Fleet, now: Timestamp, session: &Quarantine) {
-    let status = status_of(session);
-    let name = session.name_any();
-    screen.heading(match status.closed_at.zip(status.outcome) {
-        Some((time, outcome)) => format!("Its last session, {name}, ended {} ago: {outcome}", between(time, now)),
-        None => format!("Why Quarantine {name} was opened"),
-    });
-    if session.spec.origin.is_none() || status.faults.is_empty() {
-        let opener = status.requests.first().filter(|request| request.request == "open");
-        let by = opener.map_or("", |request| &request.by);
-        screen.line(format!("  {}{}", session.cause(), who_and_why(by, &session.spec.reason)));
-    }
-    let reported = report(fleet, &session.spec.node_name).map_or(&[][..], |report| &report.faults);
-    for fault in &status.faults {
-        // The session has it as it was first seen.
-        let latest = reported.iter().find(|it| (it.sequence, &it.boot_id) == (fault.sequence, &fault.boot_id));
-        show_fault(screen, latest.unwrap_or(fault), &status.devices);
-    }
-    // A failed test that opened the session has its log in the request that ran it.
-    let is_cause = |request: &&Arc<ValidationRequest>| {
-        let mut failed = request.node(&session.spec.node_name).into_iter().flat_map(|result| &result.tests);
-        request.spec.quarantine_on_failure
-            && failed.any(|run| session.cause() == format!("test {}", run.name) && run.verdict == Verdict::Failed)
-    };
-    if let Some(request) = fleet.requests.all().filter(is_cause).max_by_key(|request| request.creation_timestamp()) {
-        show_failed_tests(screen, fleet, request, &session.spec.node_name);
-    }
-    status.workloads.iter().for_each(|workloads| pods::show_affected(screen, workloads));
-    show_timeline(screen, now, session);
-    // Of its latest validation, for as long as that request is kept.
-    let own =
-        fleet.requests.all().filter(|it| it.owner_references().iter().any(|it| session.uid() == Some(it.uid.clone())));
-    if let Some(request) = own.max_by_key(|request| (request.creation_timestamp(), request.name_any())) {
-        show_failed_tests(screen, fleet, request, &session.spec.node_name);
-    }
-}
-
-fn show_present(screen: &mut Screen, fleet: &Fleet, now: Timestamp, session: &Quarantine) {
-    let status = status_of(session);
-    screen.heading("Now");
-    screen.line(format!("  {}", status.message));
-    let rest = |time: Option<Timestamp>| time.filter(|time| now < *time).map(|time| between(now, time));
-    if let Some(rest) = rest(attention::storm_end(fleet, session)) {
-        screen.line(format!("  The storm ends in {rest}, unless more nodes join it."));
-    } else if let Some(rest) = rest(status.deadline) {
-        // At such a deadline the session only comes to show as Held, and goes on waiting.
-        let outlasts_deadline = match (status.phase, Reason::of(session)) {
-            (_, Reason::Silenced | Reason::OutsideWindow | Reason::AwaitingReport | Reason::RepairUnderWay) => false,
-            (Phase::Pending | Phase::Waiting, _) => true,
-            // The session of a deleted node closes.
-            (Phase::Releasing, _) => fleet.nodes.get(&session.spec.node_name).is_some(),
-            _ => false,
-        };
-        screen.line(match outlasts_deadline {
-            true => format!("  If it still waits in {rest}, it shows as Held."),
-            false => format!("  This wait ends in {rest} at the latest."),
-        });
-    }
-}
-
-fn show_what_to_do(
-    screen: &mut Screen,
-    acting: Option<&Quarantine>,
-    policy: Option<&HealthPolicy>,
-    mut advice: Vec<Advice>,
-) {
-    // The storm's own lines have just said it.
-    let is_in_storm =
-        acting.is_some_and(|it| Reason::of(it) == Reason::Storm) && policy.and_then(attention::storm_of).is_some();
-    if is_in_storm || (acting.is_none() && advice.is_empty()) {
-        return;
-    }
-    screen.heading("What to do");
-    if advice.is_empty() {
-        screen.line(if acting.is_some_and(goes_on_by_itself) { GOES_ON } else { WAITS });
-    }
-    let mut seen = std::collections::HashSet::new();
-    advice.retain(|it| seen.insert(it.command.clone()));
-    let edits_policy = advice.iter().any(|it| it.edits_policy);
-    attention::show_advice(screen, advice);
-    let manager = policy.and_then(|it| it.labels().get("app.kubernetes.io/managed-by"));
-    if let Some(manager) = manager.filter(|_| edits_policy) {
-        screen
-            .line(format!("  {manager} manages the policy. Make the change there too, or it is undone or conflicts."));
-    }
-}
-
-pub fn show_fault(screen: &mut Screen, fault: &Fault, devices: &[Device]) {
-    let finding = &fault.finding;
-    screen.line(format!("  {finding}"));
-    let gravity = if finding.fatal { "fatal" } else { "not fatal" };
-    let times = count(usize::try_from(fault.count).unwrap_or(usize::MAX), "time");
-    let cleared = fault.cleared_at.map(|time| format!("; cleared at {time:.0}")).unwrap_or_default();
-    let (action, first) = (finding.action, fault.first_seen);
-    screen.line(format!("    {gravity}, calls for {action}; seen {times}, first at {first:.0}{cleared}"));
-    if let Some(device) = devices.iter().find(|device| device.is_named_by(finding)) {
-        let known = |value: &Option<String>| value.clone().unwrap_or_else(|| "unknown".into());
-        let (slot, serial, uuid) = (known(&device.slot), known(&device.serial), known(&device.uuid));
-        screen.line(format!("    {} in slot {slot}, serial {serial}, UUID {uuid}", device.kind.to_uppercase()));
-    }
-    finding.evidence.iter().for_each(|line| screen.line(format!("    | {line}")));
-}
-
 fn who_and_why(by: &str, reason: &str) -> String {
     let part = |prefix: &str, text: &str| if text.is_empty() { String::new() } else { format!("{prefix}{text}") };
     part(", by ", by) + &part(": ", reason)
-}
-
-fn show_timeline(screen: &mut Screen, now: Timestamp, session: &Quarantine) {
-    let status = status_of(session);
-    let Some(first) = status.timeline.first() else { return };
-    let ends = status.timeline.iter().skip(1).map(|next| Some(next.time)).chain([session.is_open().then_some(now)]);
-    let moments = status.timeline.iter().zip(ends).map(|(it, end)| {
-        let lasted = end.map(|end| between(it.time, end)).unwrap_or_default();
-        (it.time, [lasted, it.phase.to_string(), it.reason.clone(), it.message.clone()])
-    });
-    let requests = status.requests.iter().map(|Request { time, request, by, reason, .. }| {
-        let by = if by.is_empty() { "someone" } else { by };
-        (*time, [String::new(), "(request)".into(), request.clone(), format!("by {by}{}", who_and_why("", reason))])
-    });
-    let mut entries: Vec<_> = requests.chain(moments).collect();
-    entries.sort_by_key(|(time, _)| *time);
-    let day = |time: Timestamp| time.strftime("%F").to_string();
-    let spans_days = entries.iter().any(|(time, _)| day(*time) != day(first.time));
-    let rows = entries.into_iter().map(|(time, cells)| {
-        let time = time.strftime(if spans_days { "%m-%d %T" } else { "%T" }).to_string();
-        (Tone::Plain, [time].into_iter().chain(cells).collect())
-    });
-    screen.heading(format!("Timeline, from {} (UTC)", day(first.time)));
-    screen.table("  ", "TIME,LASTED,PHASE,REASON,DETAIL", rows);
-}
-
-fn show_failed_tests(screen: &mut Screen, fleet: &Fleet, request: &ValidationRequest, node: &str) {
-    let policy = request.status.as_ref().and_then(|status| fleet.policy(&status.policy).ok());
-    let is_a_job =
-        |run: &TestRun| policy.and_then(|it| it.test(&run.name)).is_none_or(|test| test.nvsentinel.is_none());
-    for run in request.node(node).into_iter().flat_map(|it| &it.tests).filter(|run| run.verdict == Verdict::Failed) {
-        let status = run.exit_code.map(|code| format!(" with exit status {code}")).unwrap_or_default();
-        screen.heading(format!("Test {} failed{status}", run.name));
-        let lines: Vec<_> = run.log.lines().collect();
-        lines[lines.len().saturating_sub(LOG_LINES)..].iter().for_each(|line| screen.line(format!("  | {line}")));
-        if let Some(launch) = run.launch.as_ref().filter(|_| is_a_job(run)) {
-            let (namespace, job) = (word(&fleet.settings.namespace), word(&format!("job/{}", launch.job)));
-            screen.line(format!("  kubectl -n {namespace} logs {job}  # all of it, for an hour after the test"));
-        }
-    }
 }
