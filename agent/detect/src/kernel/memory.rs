@@ -3,7 +3,7 @@
 use sickbay_api::{FaultKind, Finding};
 
 use super::{Sighting, contains_any, hex, split_number, starts_with_any};
-use crate::verdict::*;
+use crate::{text::cut, verdict::*};
 
 #[derive(Default)]
 pub struct Errors {
@@ -31,8 +31,8 @@ fn edac(message: &str) -> Option<Sighting> {
     let rest = rest.strip_prefix(": ")?;
     let (count, rest) = split_number(rest).map_or((1, rest), |(count, rest)| (count, rest.trim_start()));
     let (severity, rest) = rest.split_once(' ')?;
-    let label = rest.strip_prefix("on ").or_else(|| Some(rest.split_once(" on ")?.1));
-    let label = label.and_then(|label| label.split(" (").next());
+    let label = rest.strip_prefix("on ").or_else(|| Some(cut(rest, " on ")?.1));
+    let label = label.map(|label| cut(label, " (").map_or(label, |(label, _)| label));
     // A process's name can spell all up to a label, so the label alone proves nothing.
     if !contains_any(rest, &["page:0x", " error on "])
         && !starts_with_any(rest, &["page 0x", "row ", "- no information"])

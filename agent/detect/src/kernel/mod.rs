@@ -34,7 +34,12 @@ pub use self::{
     sighting::{Sighting, Stakes},
     time::Time,
 };
-use crate::{config::Config, pci::Address, text::cut, verdict::Detail};
+use crate::{
+    config::Config,
+    pci::Address,
+    text::{begins, cut, holds},
+    verdict::Detail,
+};
 
 /// A longer line is cut here. The kernel's own records are shorter, escapes included.
 pub const MAX_LINE_BYTES: usize = 8192;
@@ -47,68 +52,66 @@ const MAX_NAME_CHARACTERS: usize = 15;
 /// a mix of its keywords' first bytes. In this order no such mix spells a common word, which nearly halves the time,
 /// so add new keywords at the end. It takes 64 at most, which is why some are parts of words that many messages share.
 pub const KEYWORDS: &[&str] = &[
-    // No fault, but it tells a saved log when its boot began.
-    "Linux version",
-    "mlx5_core",
-    "Aborting journal",
-    "BTRFS",
-    "INFO: rcu_",
-    "-uvm",
-    "INFO: task",
+    "csi host",
+    "med out",
     "PCIe Bus Error",
-    "raid",
-    ", dev ",
-    "XFS (",
-    "Oops",
-    "general protection",
-    "MCE 0x",
-    ": probe ",
-    "Uncorrected hardware",
-    "Kernel panic",
-    "pciehp",
-    "Memory failure",
-    "DPC:",
-    "above threshold",
-    "LOCKUP",
-    "nvme nvme",
-    "EXT4-fs",
-    "EDAC MC",
-    "etected",
-    "amdgpu",
-    "BUG at ",
-    "inaccessible",
     "BUG:",
+    "-uvm",
+    "Uncorrected hardware",
+    "MCE 0x",
+    "Kernel panic",
     "Hardware Error",
+    "virtio_blk",
+    "INFO: task",
+    "wedged",
+    "sk abort",
+    "amdgpu",
+    "nvme nvme",
+    "general protection",
+    "XFS (",
+    "meout",
+    "Linux version",
+    "Emask",
+    "EDAC MC",
     "Unable to handle",
+    "linear",
+    "Memory failure",
     "AER:",
     "NVRM",
-    "Xid (",
-    "NETDEV WATCHDOG",
-    // Reset, timeout and timed out, whatever their first letter's case.
-    "eset",
-    "meout",
-    "med out",
-    "recover",
-    "class 0x02",
-    "csi host",
-    " SCSI ",
-    "USB d",
-    "NEURON_HW_ERR",
-    "wedged",
     "bnxt_en",
-    "virtio_blk",
-    "n't completed",
-    "Emask",
-    "COMRESET",
-    "sk abort",
-    "ming out",
-    "ffline",
-    " SMP",
-    "uas_",
-    "sas_cm",
-    "x hang",
-    "linear",
+    "recover",
     "slow to",
+    " SCSI ",
+    "n't completed",
+    "inaccessible",
+    "eset",
+    "above threshold",
+    " SMP",
+    "BTRFS",
+    "NEURON_HW_ERR",
+    "Xid (",
+    ", dev ",
+    "x hang",
+    "DPC:",
+    "uas_",
+    "COMRESET",
+    "NETDEV WATCHDOG",
+    "sas_cm",
+    "ming out",
+    "class 0x02",
+    "ffline",
+    "pciehp",
+    "mlx5_core",
+    "INFO: rcu_",
+    "BUG at ",
+    "etected",
+    "USB d",
+    "LOCKUP",
+    "Oops",
+    "Aborting journal",
+    "EXT4-fs",
+    ": probe ",
+    "raid",
 ];
 
 /// Reads one log's messages in order.
@@ -165,12 +168,13 @@ impl Recogniser {
             seen.push(reported);
         }
         let device = DeviceMessage::parse(message);
-        let sighting = self.built_in(message, device.as_ref(), time).map(|sighting| Sighting {
-            finding: overridden(&self.config, sighting.finding).shown_by(message),
-            ..sighting
-        });
-        let wedged = self.wedge.read(message, sighting.as_ref().map(|it| &it.finding), time, age);
-        seen.extend(sighting.into_iter().chain(wedged.map(Sighting::from)));
+        let first_own = seen.len();
+        if let Some(sighting) = self.built_in(message, device.as_ref(), time) {
+            seen.push(Sighting { finding: overridden(&self.config, sighting.finding).shown_by(message), ..sighting });
+        }
+        if let Some(wedged) = self.wedge.read(message, seen.get(first_own).map(|it| &it.finding), time, age) {
+            seen.push(wedged.into());
+        }
         let owners = Owners { disks: &self.disks, nics: &self.nics };
         let outcomes = self.pcie.follow_recovery(message, device.as_ref(), time, &owners);
         seen.extend(outcomes.into_iter().map(|sighting| sighting.shown_by(message)));
@@ -308,6 +312,7 @@ fn without_report_number(text: &str) -> &str {
 }
 
 /// Takes off each of `prefixes` that is there, in their order.
+#[inline]
 fn without<'a>(text: &'a str, prefixes: &[&str]) -> &'a str {
     prefixes.iter().fold(text, |text, prefix| text.strip_prefix(prefix).unwrap_or(text))
 }
@@ -316,10 +321,11 @@ fn hex(text: &str) -> Option<u64> {
     u64::from_str_radix(without(text, &["0x"]), 16).ok()
 }
 
+#[inline]
 fn starts_with_any(text: &str, starts: &[&str]) -> bool {
-    starts.iter().any(|start| text.starts_with(start))
+    starts.iter().any(|start| begins(text.as_bytes(), start.as_bytes()))
 }
 
 fn contains_any(text: &str, parts: &[&str]) -> bool {
-    parts.iter().any(|part| text.contains(part))
+    parts.iter().any(|part| holds(text, part))
 }

@@ -6,7 +6,7 @@ use super::{
     DeviceMessage, RECOVERY_DEADLINE, Sighting, Stakes, Time, contains_any, disk::Disks, nic::Adapters,
     recovery::Unrecovered, starts_with_any, without,
 };
-use crate::{pci::Address, verdict::*};
+use crate::{pci::Address, text::cut, verdict::*};
 
 static FATAL: Stakes = Stakes {
     kind: FaultKind::Pcie,
@@ -145,7 +145,7 @@ impl Errors {
             let is_new = self.announced.take().as_ref() != Some(&sighting.finding);
             return Some((sighting, is_new));
         }
-        let announcement = device.text.starts_with("AER: ").then(|| text.split_once(" error ")).flatten();
+        let announcement = device.text.starts_with("AER: ").then(|| cut(text, " error ")).flatten();
         if let Some((severity, rest)) = announcement
             && let Some(source) = without(rest, &["message "]).strip_prefix("received")
         {

@@ -17,7 +17,8 @@ impl<'a> Record<'a> {
     /// `None` for anything else, such as the indented `KEY=value` lines that follow a record.
     pub fn parse(line: &'a [u8]) -> Option<Self> {
         let line = line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(line);
-        line.first().filter(|first| first.is_ascii_digit())?;
+        // A system log's lines start with digits too.
+        line.iter().position(|it| !it.is_ascii_digit()).filter(|at| *at > 0 && line[*at] == b',')?;
         let end = memchr::memchr(b';', line)?;
         let mut fields = std::str::from_utf8(&line[..end]).ok()?.split(',');
         let mut number = || fields.next()?.parse::<u64>().ok();

@@ -6,9 +6,13 @@ use std::{
 };
 
 use aho_corasick::packed::Searcher;
-use memchr::{memchr_iter, memchr2_iter, memchr3, memrchr3};
+use memchr::{memchr2_iter, memchr3, memrchr3};
 
-use super::{margin::indent, unwrap::Unwrapper};
+use super::{
+    margin::indent,
+    plain::{ESCAPE, NO_BREAK_SPACE},
+    unwrap::Unwrapper,
+};
 use crate::kernel::KEYWORDS;
 
 pub const BLOCK_BYTES: usize = 256 * 1024;
@@ -18,8 +22,6 @@ pub const MAX_LONG_LINE_BYTES: usize = 64 << 20;
 const SAMPLE_EVERY_BYTES: usize = 64 * 1024;
 /// How journalctl starts a message that it writes as numbers, which hides its keywords.
 const BYTE_ARRAYS: [&str; 2] = ["SSAGE\":[", "SSAGE\" : ["];
-const ESCAPE: u8 = 0x1b;
-const NO_BREAK_SPACE: &[u8] = "\u{a0}".as_bytes();
 
 /// None on a processor without the vector instructions for it.
 pub struct Keywords(Option<Searcher>);
@@ -43,7 +45,7 @@ struct Count {
 
 impl Count {
     fn add(&mut self, bytes: &[u8]) {
-        self.seen += memchr_iter(self.ending, bytes).count() as u64;
+        self.seen += bytecount::count(bytes, self.ending) as u64;
     }
 }
 

@@ -2,8 +2,6 @@
 
 use std::time::Duration;
 
-use memchr::memchr_iter;
-
 const DAY_SECONDS: u64 = 86_400;
 const MONTHS: [[u8; 3]; 12] =
     [*b"Jan", *b"Feb", *b"Mar", *b"Apr", *b"May", *b"Jun", *b"Jul", *b"Aug", *b"Sep", *b"Oct", *b"Nov", *b"Dec"];
@@ -30,12 +28,11 @@ pub fn find(text: &str) -> Option<Duration> {
 
 /// Where `hh:mm:ss` starts, and its seconds.
 fn find_clock(bytes: &[u8]) -> Option<(usize, u64)> {
-    let pair = |at: usize| number(bytes.get(at..at + 2)?);
-    memchr_iter(b':', bytes).find_map(|colon| {
-        let start = colon.checked_sub(2)?;
+    bytes.windows(8).enumerate().find_map(|(start, window)| {
+        let &[h, hh, b':', m, mm, b':', s, ss] = window else { return None };
         let alone = start == 0 || !bytes[start - 1].is_ascii_hexdigit();
-        let seconds = pair(start)? * 3600 + pair(colon + 1)? * 60 + pair(colon + 4)?;
-        (alone && bytes[colon + 3] == b':').then_some((start, seconds))
+        let seconds = number(&[h, hh])? * 3600 + number(&[m, mm])? * 60 + number(&[s, ss])?;
+        alone.then_some((start, seconds))
     })
 }
 
@@ -66,8 +63,17 @@ fn day_number(year: Option<u64>, month: u64, day: u64) -> Option<u64> {
 
 fn split_fraction(text: &[u8]) -> (Duration, &[u8]) {
     let [b'.' | b',', rest @ ..] = text else { return (Duration::ZERO, text) };
-    let (digits, rest) = rest.split_at(rest.iter().take(9).take_while(|byte| byte.is_ascii_digit()).count());
-    (Duration::from_nanos(number(digits).unwrap_or(0) * 10_u64.pow(9 - digits.len() as u32)), rest)
+    let (nanoseconds, rest) = split_nanoseconds(rest);
+    (Duration::new(0, nanoseconds), rest)
+}
+
+/// Takes up to nine digits that follow a decimal point.
+pub fn split_nanoseconds(text: &[u8]) -> (u32, &[u8]) {
+    const PLACES: [u32; 9] = [100_000_000, 10_000_000, 1_000_000, 100_000, 10_000, 1000, 100, 10, 1];
+    let digits = text.iter().take_while(|byte| byte.is_ascii_digit()).zip(PLACES);
+    let (sum, length) =
+        digits.fold((0, 0), |(sum, length), (digit, place)| (sum + u32::from(digit - b'0') * place, length + 1));
+    (sum, &text[length..])
 }
 
 /// The seconds of `+01:00` or `-0700`.
@@ -79,6 +85,7 @@ fn zone(text: &[u8]) -> Option<i64> {
     Some(if *sign == b'-' { -seconds } else { seconds })
 }
 
+#[inline]
 fn number(digits: &[u8]) -> Option<u64> {
     let is_number = (1..=9).contains(&digits.len()) && digits.iter().all(u8::is_ascii_digit);
     is_number.then(|| digits.iter().fold(0, |value, digit| value * 10 + u64::from(digit - b'0')))

@@ -20,6 +20,7 @@ mod log;
 mod margin;
 mod order;
 mod origin;
+mod plain;
 mod prefix;
 mod stream;
 mod suspect;

@@ -3,7 +3,7 @@
 
 use std::sync::{Arc, LazyLock};
 
-use aho_corasick::AhoCorasick;
+use aho_corasick::{AhoCorasick, MatchKind};
 use memchr::memmem::Finder;
 use sickbay_api::Finding;
 
@@ -15,8 +15,9 @@ use crate::{
 /// No message has more than this before its first keyword.
 const MAX_BYTES_BEFORE_KEYWORD: usize = 80;
 
-/// Building fails only for more words than fit in memory.
-static KEYWORD: LazyLock<Option<AhoCorasick>> = LazyLock::new(|| AhoCorasick::new(KEYWORDS).ok());
+/// Only a search for the leftmost match uses vector instructions. Building fails only for more words than fit in memory.
+static KEYWORD: LazyLock<Option<AhoCorasick>> =
+    LazyLock::new(|| AhoCorasick::builder().match_kind(MatchKind::LeftmostFirst).build(KEYWORDS).ok());
 static GPU_FAULT: LazyLock<[Finder; 3]> =
     LazyLock::new(|| ["NVRM: Xid (", "SXid (PCI", "has fallen off the bus"].map(Finder::new));
 

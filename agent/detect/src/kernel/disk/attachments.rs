@@ -7,6 +7,7 @@ use super::unplugged::Unplugged;
 use crate::{
     kernel::{Time, remembered::Remembered, split_number, starts_with_any},
     pci::Address,
+    text::cut,
 };
 
 /// The node's own disks are there before this much of its boot has passed.
@@ -34,7 +35,7 @@ impl Attachments {
         if !starts_with_any(message, &["scsi host", "sd ", "virtio_blk virtio", "nvme nvme"]) {
             return;
         }
-        let Some((subject, text)) = message.split_once(": ") else { return };
+        let Some((subject, text)) = cut(message, ": ") else { return };
         let is_late = match time {
             Time::SinceBoot(uptime) => Some(uptime > BOOTED_AFTER),
             _ => None,

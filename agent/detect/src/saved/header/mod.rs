@@ -3,18 +3,19 @@
 //! A header is taken off from the left, word by word. Nothing is searched for, so a message that merely quotes a
 //! fault is never taken for one.
 
+mod syslog;
+mod word;
+
 use std::time::Duration;
 
-use memchr::{memchr, memchr3_iter};
-
-use super::{date::time_of_day, origin::is_host_name, suspect::has_keyword};
+use self::word::{Word, classify, split_word};
+use super::{origin::is_host_name, suspect::has_keyword};
 use crate::kernel::Time;
 
 /// How many words of no fixed form (a month, a host, a level) may stand before the next part of a header.
 const MAX_LOOSE_WORDS: usize = 5;
 /// A stamp of more seconds than this counts from the epoch, and is some program's.
 const MAX_UPTIME: Duration = Duration::from_secs(1_000_000_000);
-const FACILITIES: [&str; 7] = ["user", "mail", "daemon", "auth", "syslog", "lpr", "news"];
 
 #[derive(Debug, Default, PartialEq)]
 pub struct Line<'a> {
@@ -42,6 +43,10 @@ impl Line<'_> {
 }
 
 pub fn split(text: &str) -> Line<'_> {
+    syslog::split(text).unwrap_or_else(|| word_by_word(text))
+}
+
+fn word_by_word(text: &str) -> Line<'_> {
     let mut line = Line::default();
     let mut rest = text.trim_start_matches(|it: char| !it.is_ascii_graphic() || matches!(it, '>' | '|' | '`' | '"'));
     line.message = rest;
@@ -181,113 +186,9 @@ fn is_program(tag: &str, words: &str) -> bool {
     tag.ends_with("]:") || !is_message() && !tag.starts_with(|it: char| it.is_ascii_digit())
 }
 
-enum Word {
-    /// In square brackets: the uptime, a date, a delta or the caller.
-    Stamp(Time),
-    Priority(u32),
-    Clock(Duration),
-    KernelTag,
-    /// Part of `dmesg -x`'s `kern  :err   :`.
-    Level,
-    Facility,
-    Number,
-    /// Ends with a colon.
-    Label,
-    Loose,
-    Other,
-}
-
-fn split_word(text: &str) -> (&str, &str) {
-    let end = match text.as_bytes().first() {
-        Some(b'[') => memchr(b']', text.as_bytes()).map(|end| end + 1 + usize::from(text[end + 1..].starts_with(':'))),
-        Some(b'<') => text.find('>').map(|end| end + 1),
-        // A broadcast to terminals has no space after its tag.
-        _ if text.starts_with("kernel:") => Some("kernel:".len()),
-        // grep puts `FILE:` and `NUMBER:` right before the line.
-        _ => {
-            let bytes = text.as_bytes();
-            memchr3_iter(b' ', b'\t', b':', bytes).find_map(|at| match &bytes[at..] {
-                [b' ' | b'\t', ..] => Some(at),
-                [_, b'[' | b'<', ..] => Some(at + 1),
-                rest => (rest.starts_with(b":NVRM") || rest.starts_with(b":kernel:")).then_some(at + 1),
-            })
-        }
-    };
-    text.split_at(end.unwrap_or(text.len()))
-}
-
-fn classify(word: &str) -> Word {
-    let bare = word.trim_matches(':');
-    if let Some(inside) = bare.strip_prefix('[').and_then(|rest| rest.strip_suffix(']')) {
-        return stamp(inside.trim()).map_or(Word::Other, Word::Stamp);
-    }
-    // A paste that lost its first character.
-    if let Some(time @ Time::SinceBoot(_)) = word.strip_suffix(']').and_then(stamp) {
-        return Word::Stamp(time);
-    }
-    if let Some(priority) = word.strip_prefix('<').and_then(|rest| rest.strip_suffix('>')?.parse().ok()) {
-        return Word::Priority(priority);
-    }
-    if matches!(bare, "kernel" | "kernel[0]" | "kernel[-]" | "kernel[]" | "vmunix") && !word.starts_with(':') {
-        return Word::KernelTag;
-    }
-    if bare.len() < word.len() && (bare.is_empty() || is_level(bare)) {
-        return Word::Level;
-    }
-    let (stem, has_colon) = memchr(b':', word.as_bytes()).map_or((word, false), |at| (&word[..at], true));
-    if FACILITIES.contains(&stem) {
-        return Word::Facility;
-    }
-    if has_colon && let Some(clock) = time_of_day(word) {
-        // A table's row has no spaces between its date and its other columns.
-        let is_row = memchr3_iter(b',', b';', b'|', word.as_bytes())
-            .any(|at| word.as_bytes().get(at + 1).is_some_and(|next| !next.is_ascii_digit()));
-        return if is_row { Word::Other } else { Word::Clock(clock) };
-    }
-    let is_mark = |it: u8| matches!(it, b'.' | b'_' | b'-' | b'+' | b'/' | b':' | b',' | b'@' | b'[' | b']');
-    // Decoding characters is slow, and nearly every word is ASCII.
-    let plain = if word.is_ascii() {
-        word.as_bytes().iter().all(|it| it.is_ascii_alphanumeric() || is_mark(*it))
-    } else {
-        word.chars().all(|it| it.is_alphanumeric() || u8::try_from(it).is_ok_and(is_mark))
-    };
-    match word {
-        _ if !plain => Word::Other,
-        _ if bare.bytes().all(|it| it.is_ascii_digit() || b".-+".contains(&it)) => Word::Number,
-        _ if word.ends_with(':') => Word::Label,
-        _ => Word::Loose,
-    }
-}
-
 /// `0000 [#1]`
 fn starts_with_oops_code(text: &str) -> bool {
     text.trim_start_matches(|it: char| it.is_ascii_hexdigit()).starts_with(" [#")
-}
-
-fn stamp(inside: &str) -> Option<Time> {
-    if let Some(uptime) = uptime(inside.as_bytes()) {
-        return Some(Time::SinceBoot(uptime));
-    }
-    // Shortened by hand.
-    if inside.chars().all(|it| matches!(it, '.' | '…')) {
-        return Some(Time::Unknown);
-    }
-    let is_stamp = inside.contains(|it: char| it.is_ascii_digit()) && !inside.contains(['_', '[']);
-    is_stamp.then(|| inside.split(' ').find_map(time_of_day).map_or(Time::Unknown, Time::Clock))
-}
-
-/// `SECONDS.FRACTION`, perhaps with a delta after it.
-fn uptime(text: &[u8]) -> Option<Duration> {
-    fn digits(text: &[u8]) -> (&[u8], &[u8]) {
-        text.split_at(text.iter().take_while(|it| it.is_ascii_digit()).count())
-    }
-    let value = |digits: &[u8]| digits.iter().fold(0, |value, digit| value * 10 + u64::from(digit - b'0'));
-    let (seconds, rest) = digits(text);
-    let (fraction, rest) = digits(rest.strip_prefix(b".")?);
-    let fraction = &fraction[..fraction.len().min(9)];
-    let nanoseconds = value(fraction) * 10_u64.pow(9 - fraction.len() as u32);
-    ((1..=18).contains(&seconds.len()) && matches!(rest, [] | [b' ' | b'<', ..]))
-        .then(|| Duration::from_secs(value(seconds)) + Duration::from_nanos(nanoseconds))
 }
 
 #[cfg(test)]
