@@ -47,10 +47,13 @@ const MAX_NAME_CHARACTERS: usize = 15;
 
 /// Every built-in message contains one of these, so `scan` can skip all other lines of a large log.
 ///
+/// `Linux version` is no fault, but tells a saved log when its boot began. Some keywords are parts of words, so that
+/// `eset` and `meout` match whatever the case of the first letter, and the list stays within the search's limit of 64.
+///
 /// The list is tuned for aho-corasick's SIMD search. A keyword shorter than four bytes makes that three times slower.
 /// The search deals the keywords into sixteen buckets by their position, and checks a bucket whenever the text matches
-/// a mix of its keywords' first bytes. In this order no such mix spells a common word, which nearly halves the time,
-/// so add new keywords at the end. It takes 64 at most, which is why some are parts of words that many messages share.
+/// a mix of its keywords' first four bytes. In this order few such mixes occur in logs, which halves the time. So
+/// remove or insert none in the middle without measuring: every later keyword would change its bucket.
 pub const KEYWORDS: &[&str] = &[
     "csi host",
     "med out",
@@ -176,8 +179,9 @@ impl Recogniser {
             seen.push(wedged.into());
         }
         let owners = Owners { disks: &self.disks, nics: &self.nics };
-        let outcomes = self.pcie.follow_recovery(message, device.as_ref(), time, &owners);
-        seen.extend(outcomes.into_iter().map(|sighting| sighting.shown_by(message)));
+        for outcome in self.pcie.follow_recovery(message, device.as_ref(), time, &owners) {
+            seen.push(outcome.shown_by(message));
+        }
         seen
     }
 
@@ -288,6 +292,7 @@ fn starts_with_process_name(message: &str) -> bool {
 }
 
 /// The kernel's own line for a device that `driver` did not take, in its older and its newer wording.
+#[inline]
 fn failed_probe(message: &str, driver: &str) -> Option<Address> {
     let rest = message.strip_prefix(driver)?;
     let (address, rest) = match rest.strip_prefix(": probe of ") {
@@ -314,7 +319,7 @@ fn without_report_number(text: &str) -> &str {
 /// Takes off each of `prefixes` that is there, in their order.
 #[inline]
 fn without<'a>(text: &'a str, prefixes: &[&str]) -> &'a str {
-    prefixes.iter().fold(text, |text, prefix| text.strip_prefix(prefix).unwrap_or(text))
+    prefixes.iter().fold(text, |text, prefix| if begins(text, prefix) { &text[prefix.len()..] } else { text })
 }
 
 fn hex(text: &str) -> Option<u64> {
@@ -323,7 +328,7 @@ fn hex(text: &str) -> Option<u64> {
 
 #[inline]
 fn starts_with_any(text: &str, starts: &[&str]) -> bool {
-    starts.iter().any(|start| begins(text.as_bytes(), start.as_bytes()))
+    starts.iter().any(|start| begins(text, start))
 }
 
 fn contains_any(text: &str, parts: &[&str]) -> bool {

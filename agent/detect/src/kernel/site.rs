@@ -13,6 +13,9 @@ pub struct Rates(Vec<VecDeque<Duration>>);
 
 impl Rates {
     pub fn read(&mut self, patterns: &[Pattern], message: &str, time: Time, age: Duration) -> Vec<Sighting> {
+        if patterns.is_empty() {
+            return Vec::new();
+        }
         self.0.resize_with(patterns.len(), VecDeque::new);
         let matching = patterns.iter().zip(&mut self.0).filter(|(pattern, _)| pattern.regex.is_match(message));
         let sighting = |(pattern, recent): (&Pattern, &mut VecDeque<Duration>)| {

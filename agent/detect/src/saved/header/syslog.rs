@@ -26,15 +26,15 @@ pub(super) fn split(text: &str) -> Option<Line<'_>> {
 
 /// Of `2026-03-03T09:15:02.000123+01:00` or `Mar  3 09:15:02`.
 fn date_length(text: &[u8]) -> Option<usize> {
-    let clock_length =
-        |text: &[u8]| text.iter().position(|it| !matches!(it, b'0'..=b':' | b'-' | b'.' | b'+' | b'T' | b'Z'));
-    match text {
-        [b'0'..=b'9', ..] => clock_length(text),
-        [b'A'..=b'Z', b'a'..=b'z', b'a'..=b'z', b' ', b' ' | b'0'..=b'9', b'0'..=b'9', b' ', clock @ ..] => {
-            Some(text.len() - clock.len() + clock_length(clock)?)
-        }
-        _ => None,
-    }
+    let clock = match text {
+        [b'0'..=b'9', ..] => text,
+        [b'A'..=b'Z', b'a'..=b'z', b'a'..=b'z', b' ', b' ' | b'0'..=b'9', b'0'..=b'9', b' ', clock @ ..] => clock,
+        _ => return None,
+    };
+    let (word, rest) = clock.split_at(memchr::memchr(b' ', clock)?);
+    // Without an early exit the compiler checks many bytes at once.
+    let is_allowed = |it: u8| matches!(it, b'-'..=b':') | (it == b'+') | (it == b'T') | (it == b'Z');
+    word.iter().fold(true, |is_date, it| is_date & is_allowed(*it)).then_some(text.len() - rest.len())
 }
 
 fn split_host(text: &str) -> Option<(&str, &str)> {
@@ -62,7 +62,7 @@ mod tests {
 
         #[test]
         fn it_agrees_with_the_long_way(
-            date in r"(2026-03-03T|Mar  3 |Dec 31 |1|)(09:15:02|09:15:02|9:15)(|\.000123|:)(|Z|\+01:00)",
+            date in r"(2026-03-03T|2026/03/03T|Mar  3 |Dec 31 |1|)(09:15:02|09:15:02|9:15)(|\.000123|:)(|Z|\+01:00)",
             host in r"gpu-7|gpu-7|a\.b_c|UTC|kernel|vmunix|user|err|kern\.warn|localhost|192\.0\.2\.7|a:|é",
             stamp in r"(\[ {0,2}[0-9]{1,19}\.[0-9]{0,11}( <0\.1>)?\] )?",
             message in r"(NVRM: |kernel: |error: |a|a|é|- |\[1\.5\]|<12>|:| |7){1,3}",
