@@ -69,10 +69,10 @@ pub struct NodeHealthSpec {
     pub readiness: Vec<ReadinessRecord>,
     /// What a session has put on the node and not yet lifted. Not for the agent.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub marks: Option<MarksRecord>,
+    pub marks: Option<Box<MarksRecord>>,
     /// The GPU that a session has taken out alone. Not for the agent.
     #[serde(rename = "taintedGPU", skip_serializing_if = "Option::is_none")]
-    pub tainted_gpu: Option<TaintedGpu>,
+    pub tainted_gpu: Option<Box<TaintedGpu>>,
     /// The latest faults that opened no session, and the pods that they hit. Not for the agent.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub hits: Vec<Hit>,

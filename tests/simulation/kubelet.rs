@@ -175,7 +175,7 @@ impl World {
                     .is_some_and(|it| patch["metadata"]["uid"].as_str() == it.metadata.uid.as_deref());
                 self.server.nodes.edit(if is_meant { node } else { "" }, |node| {
                     for change in patch["status"]["conditions"].as_array().unwrap() {
-                        node.status.conditions.retain(|condition| change["type"] != condition.kind);
+                        node.status.conditions.retain(|condition| change["type"] != condition.kind.as_str());
                         node.status
                             .conditions
                             .extend(change.get("status").map(|_| ConditionView::deserialize(change).unwrap()));

@@ -72,7 +72,8 @@ pub fn decide(world: &World, name: &str) -> Flow {
 }
 
 fn create_health(world: &World, node: &NodeView) -> Flow {
-    let spec = NodeHealthSpec { marks: left_behind::from_earlier_node(world.fleet, node), ..NodeHealthSpec::default() };
+    let marks = left_behind::from_earlier_node(world.fleet, node).map(Box::new);
+    let spec = NodeHealthSpec { marks, ..NodeHealthSpec::default() };
     let mut health = NodeHealth::new(node.name(), spec);
     health.metadata.owner_references = Some(node.owner_ref(&()).into_iter().collect());
     act(Effect::Health(Write::Create(Arc::new(health))))

@@ -105,7 +105,7 @@ pub fn page(fleet: &Fleet, now: Timestamp, node: &str) -> anyhow::Result<Page> {
         "silence": silence, "otherFaults": others, "inventory": inventory, "hits": hits,
         "measurements": measured, "testedAt": fleet.nodes.get(node).and_then(|view| tested_at(view)),
         "session": session.map(summary), "status": session.map(|session| &session.status),
-        "ready": fleet.nodes.get(node).and_then(|view| view.condition("Ready")).map(|ready| &ready.status),
+        "ready": fleet.nodes.get(node).and_then(|view| view.condition("Ready")).map(|ready| ready.status.as_str()),
         "attention": attention::to_json(&entries), "storm": storm,
         "suspects": policy.and_then(|it| it.status.as_ref()).map_or(&[][..], |status| &status.suspects),
     });

@@ -354,7 +354,7 @@ impl Fleet {
             groups.dedup();
             groups.insert(0, winner);
         }
-        self.index.assign(name, groups.into())
+        self.index.assign(name, groups.into_iter().map(Into::into).collect())
     }
 
     fn assign_peers(&mut self, name: &str) {

@@ -2,12 +2,14 @@
 
 use std::collections::HashMap;
 
+use crate::objects::Word;
+
 /// Which policy each node is under, and how many nodes each policy and each of its racks or zones has.
 #[derive(Debug, Default)]
 pub struct PolicyIndex {
     /// By node: its policy, then its places.
-    memberships: HashMap<String, Box<[String]>>,
-    sizes: HashMap<String, usize>,
+    memberships: HashMap<Box<str>, Box<[Word]>>,
+    sizes: HashMap<Word, usize>,
 }
 
 /// The nodes of a policy that share a value of a label, or lack the label.
@@ -17,7 +19,7 @@ pub fn place(policy: &str, label: &str, value: Option<&str>) -> String {
 
 impl PolicyIndex {
     pub fn policy_of(&self, node: &str) -> Option<&str> {
-        self.memberships.get(node)?.first().map(String::as_str)
+        self.memberships.get(node)?.first().map(Word::as_str)
     }
 
     /// Of a policy or a [`place`].
@@ -26,7 +28,7 @@ impl PolicyIndex {
     }
 
     /// Puts the node in these groups, and says whether that changed anything. With none, it is under no policy.
-    pub fn assign(&mut self, node: &str, groups: Box<[String]>) -> bool {
+    pub fn assign(&mut self, node: &str, groups: Box<[Word]>) -> bool {
         let before = self.memberships.remove(node).unwrap_or_default();
         let has_moved = before != groups;
         for group in &before {

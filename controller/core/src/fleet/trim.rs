@@ -59,7 +59,7 @@ fn trim_report(health: &mut NodeHealth) {
     report.sources.shrink_to_fit();
     report.repairs.retain(|support| !support.available);
     report.repairs.shrink_to_fit();
-    report.conditions = Vec::new();
+    (report.conditions, report.agent_version, report.ledger) = Default::default();
 }
 
 /// Keeps what the cap on repairs, the count of relapses and the tidying of history read.

@@ -38,7 +38,7 @@ pub enum Rules {
 
 /// The GPU that is out alone, with or without a session. A record from a backup says nothing of the present.
 pub fn tainted(health: &NodeHealth) -> Option<&TaintedGpu> {
-    let record = health.spec.tainted_gpu.as_ref()?;
+    let record = health.spec.tainted_gpu.as_deref()?;
     (record.lifted_at.is_none() && health.metadata.uid.as_ref() == Some(&record.for_uid)).then_some(record)
 }
 
@@ -65,7 +65,7 @@ fn record(health: &NodeHealth, session: String, gpu: &Gpu) -> Flow {
     let serial = kept.or(health.metadata.generation).unwrap_or_default();
     let for_uid = health.uid().unwrap_or_default();
     let record = TaintedGpu { session, gpu: gpu.clone(), for_uid, serial, lifted_at: None };
-    write_health(health, |spec| spec.tainted_gpu = Some(record))
+    write_health(health, |spec| spec.tainted_gpu = Some(Box::new(record)))
 }
 
 /// Keeps the GPU tainted, putting back whatever someone has removed.

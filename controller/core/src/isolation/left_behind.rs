@@ -39,7 +39,7 @@ pub fn find(fleet: &Fleet, node: &NodeView) -> Option<MarksRecord> {
 }
 
 fn latest_record(fleet: &Fleet, node: &NodeView) -> Option<MarksRecord> {
-    let copied = fleet.health_of(node).and_then(|health| health.spec.marks.clone());
+    let copied = fleet.health_of(node).and_then(|health| health.spec.marks.as_deref().cloned());
     let Some(session) = node.annotations().get(SESSION_ANNOTATION).cloned() else {
         let unnamed = || MarksRecord { session: "(unknown)".into(), isolation: presumed(node) };
         return copied.or_else(|| node.is_marked_held().then(unnamed));

@@ -124,10 +124,10 @@ impl Marks {
     }
 
     /// The copy for the NodeHealth, once there is something on the node. See [`left_behind`].
-    pub fn record_for(&self, target: Target) -> Option<MarksRecord> {
+    pub fn record_for(&self, target: Target) -> Option<Box<MarksRecord>> {
         // Each change of the copy makes the agent report, so it leaves out what the next session finds out again.
         let isolation = Isolation { guarded: None, held_by: HeldBy::default(), ..self.stored() };
-        self.is_on_node(target).then(|| MarksRecord { session: target.name(), isolation })
+        self.is_on_node(target).then(|| Box::new(MarksRecord { session: target.name(), isolation }))
     }
 
     fn uses_taints(&self) -> bool {

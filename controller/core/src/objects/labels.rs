@@ -1,12 +1,11 @@
-//! Node labels, of which a fleet has a million and only a few thousand differ. Each distinct pair is stored once.
+//! Node labels, of which a fleet has a million and only a few thousand differ. What they have in common is stored once.
 
 use std::{
-    borrow::Borrow,
     cell::RefCell,
-    collections::{BTreeMap, HashSet},
+    collections::{BTreeMap, HashMap},
     fmt,
-    hash::{Hash, Hasher},
-    sync::Arc,
+    hash::{DefaultHasher, Hash, Hasher},
+    sync::{Arc, Weak},
 };
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{LabelSelector, LabelSelectorRequirement};
@@ -14,6 +13,8 @@ use serde::{
     Deserialize, Deserializer,
     de::{DeserializeSeed, MapAccess, Visitor},
 };
+
+use super::Word;
 
 pub trait LabelMap {
     fn value(&self, key: &str) -> Option<&str>;
@@ -47,84 +48,92 @@ pub fn selects(selector: &LabelSelector, labels: &impl LabelMap) -> bool {
         && selector.match_expressions.iter().flatten().all(meets)
 }
 
-/// Sorted by key.
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct Labels(Box<[Pair]>);
+/// Sorted by key. Nodes of one kind have the same keys, and the same values but for a few such as the host's name. So each
+/// shares the list of the first node that had its keys, and keeps only what differs.
+#[derive(Clone, Debug, Default)]
+pub struct Labels {
+    shared: Arc<[Pair]>,
+    /// Each replaces the shared pair at its index. Sorted by index.
+    own: Box<[(usize, Pair)]>,
+}
+
+thread_local! {
+    /// By a hash of their keys.
+    static SHARED: RefCell<HashMap<u64, Weak<[Pair]>>> = RefCell::default();
+}
 
 impl LabelMap for Labels {
     fn value(&self, key: &str) -> Option<&str> {
-        let index = self.0.binary_search_by(|pair| pair.parts().0.cmp(key)).ok()?;
-        self.0.get(index).map(|pair| pair.parts().1)
+        let index = self.shared.binary_search_by(|pair| pair.key().cmp(key)).ok()?;
+        self.at(index).map(Pair::value)
     }
 
     fn pairs(&self) -> impl Iterator<Item = (&str, &str)> {
-        self.0.iter().map(Pair::parts)
+        self.all().map(|pair| (pair.key(), pair.value()))
+    }
+}
+
+impl PartialEq for Labels {
+    fn eq(&self, other: &Self) -> bool {
+        if Arc::ptr_eq(&self.shared, &other.shared) { self.own == other.own } else { self.all().eq(other.all()) }
     }
 }
 
 impl Labels {
     pub fn retain(&mut self, is_wanted: impl Fn(&str) -> bool) {
-        self.0 = self.0.iter().filter(|pair| is_wanted(pair.parts().0)).cloned().collect();
+        *self = Self::new(self.all().filter(|pair| is_wanted(pair.key())).cloned().collect());
     }
 
-    fn sorted(mut pairs: Vec<Pair>) -> Self {
-        pairs.sort_by(|one, other| one.parts().0.cmp(other.parts().0));
-        Self(pairs.into())
+    fn at(&self, index: usize) -> Option<&Pair> {
+        match self.own.binary_search_by_key(&index, |(index, _)| *index) {
+            Ok(place) => self.own.get(place).map(|(_, pair)| pair),
+            Err(_) => self.shared.get(index),
+        }
+    }
+
+    fn all(&self) -> impl Iterator<Item = &Pair> {
+        (0..self.shared.len()).filter_map(|index| self.at(index))
+    }
+
+    fn new(mut pairs: Vec<Pair>) -> Self {
+        pairs.sort_by(|one, other| one.key().cmp(other.key()));
+        let mut hasher = DefaultHasher::new();
+        pairs.iter().for_each(|pair| pair.key().hash(&mut hasher));
+        let has_same_keys = |known: &Arc<[Pair]>| known.iter().map(Pair::key).eq(pairs.iter().map(Pair::key));
+        SHARED.with_borrow_mut(|lists| {
+            if let Some(shared) = lists.get(&hasher.finish()).and_then(Weak::upgrade).filter(has_same_keys) {
+                let own = pairs.iter().enumerate().filter(|(index, pair)| shared.get(*index) != Some(pair));
+                return Self { own: own.map(|(index, pair)| (index, pair.clone())).collect(), shared };
+            }
+            // Lists that no node has any more are forgotten before the table would grow.
+            if lists.len() == lists.capacity() {
+                lists.retain(|_, list| list.strong_count() > 0);
+                lists.reserve(lists.len());
+            }
+            let shared = Arc::from(pairs.as_slice());
+            lists.insert(hasher.finish(), Arc::downgrade(&shared));
+            Self { shared, own: Box::default() }
+        })
     }
 }
 
 impl From<&BTreeMap<String, String>> for Labels {
     fn from(labels: &BTreeMap<String, String>) -> Self {
-        Self::sorted(labels.iter().map(|(key, value)| Pair::shared(&format!("{key}\0{value}"), key.len())).collect())
+        Self::new(labels.iter().map(|(key, value)| Pair(format!("{key}\0{value}").as_str().into())).collect())
     }
 }
 
-/// The key, a NUL and the value, with the key's length. One pointer wide.
-#[derive(Clone, Debug, PartialEq, Eq)]
-struct Pair(Arc<(Box<str>, usize)>);
-
-#[derive(Default)]
-struct Pool {
-    pairs: HashSet<Pair>,
-    /// The size at which pairs that no node has any more are dropped.
-    sweep_at: usize,
-}
-
-thread_local! {
-    static POOL: RefCell<Pool> = RefCell::default();
-}
+/// The key, a NUL and the value.
+#[derive(Clone, Debug, PartialEq)]
+struct Pair(Word);
 
 impl Pair {
-    fn shared(text: &str, key_length: usize) -> Self {
-        POOL.with_borrow_mut(|pool| {
-            if let Some(known) = pool.pairs.get(text) {
-                return known.clone();
-            }
-            if pool.pairs.len() >= pool.sweep_at {
-                pool.pairs.retain(|pair| Arc::strong_count(&pair.0) > 1);
-                pool.sweep_at = pool.pairs.len() * 2 + 1_000;
-            }
-            let pair = Self(Arc::new((text.into(), key_length)));
-            pool.pairs.insert(pair.clone());
-            pair
-        })
+    fn key(&self) -> &str {
+        self.0.split_at_nul().0
     }
 
-    fn parts(&self) -> (&str, &str) {
-        let (text, key_length) = self.0.as_ref();
-        (text.get(..*key_length).unwrap_or_default(), text.get(key_length + 1..).unwrap_or_default())
-    }
-}
-
-impl Borrow<str> for Pair {
-    fn borrow(&self) -> &str {
-        &self.0.0
-    }
-}
-
-impl Hash for Pair {
-    fn hash<H: Hasher>(&self, state: &mut H) {
-        self.0.0.hash(state);
+    fn value(&self) -> &str {
+        self.0.split_at_nul().1
     }
 }
 
@@ -146,13 +155,12 @@ impl<'de> Visitor<'de> for LabelsVisitor {
     fn visit_map<M: MapAccess<'de>>(self, mut map: M) -> Result<Labels, M::Error> {
         let (mut pairs, mut text) = (Vec::new(), String::new());
         while map.next_key_seed(AppendTo(&mut text))?.is_some() {
-            let key_length = text.len();
             text.push('\0');
             map.next_value_seed(AppendTo(&mut text))?;
-            pairs.push(Pair::shared(&text, key_length));
+            pairs.push(Pair(text.as_str().into()));
             text.clear();
         }
-        Ok(Labels::sorted(pairs))
+        Ok(Labels::new(pairs))
     }
 }
 
@@ -188,15 +196,31 @@ mod tests {
     use super::*;
 
     #[test]
-    fn equal_pairs_are_stored_once_and_forgotten_ones_are_dropped() {
+    fn equal_pairs_are_stored_once() {
         let read = |text: &str| serde_json::from_str::<Labels>(text).unwrap();
         let (one, other) = (read(r#"{"zone": "\u0061", "host": "1"}"#), read(r#"{"host": "", "zone": "a"}"#));
         assert_eq!(one.pairs().collect::<Vec<_>>(), [("host", "1"), ("zone", "a")]);
         assert_eq!((other.value("host"), other.value("hos")), (Some(""), None));
-        assert!(Arc::ptr_eq(&one.0[1].0, &other.0[1].0));
-        (0..10_000).for_each(|stamp| drop(read(&format!(r#"{{"stamp": "{stamp}"}}"#))));
-        assert!(POOL.with_borrow(|pool| pool.pairs.len()) < 1_100);
-        assert!(Arc::ptr_eq(&one.0[1].0, &read(r#"{"zone": "a"}"#).0[0].0));
+        assert!(std::ptr::eq(one.value("zone").unwrap(), other.value("zone").unwrap()));
+    }
+
+    #[test]
+    fn nodes_with_the_same_keys_share_a_list_and_keep_their_own_values() {
+        let labels = |pairs: &[(&str, &str)]| {
+            Labels::from(
+                &pairs.iter().map(|(key, value)| (key.to_string(), value.to_string())).collect::<BTreeMap<_, _>>(),
+            )
+        };
+        let pairs = [("gpu", "true"), ("host", "2"), ("zone", "b")];
+        let (first, second) = (labels(&[("gpu", "true"), ("host", "1"), ("zone", "a")]), labels(&pairs));
+        assert!(Arc::ptr_eq(&first.shared, &second.shared) && second.own.len() == 2);
+        assert_eq!((second.pairs().collect::<Vec<_>>(), first.value("zone")), (pairs.to_vec(), Some("a")));
+        assert!(first != second && second == labels(&pairs) && second != labels(&pairs[1..]));
+        let of_another_thread = std::thread::spawn(move || labels(&pairs)).join().unwrap();
+        assert_eq!(second, of_another_thread);
+
+        (0..10_000).for_each(|number| drop(labels(&[(&number.to_string(), "")])));
+        assert!(SHARED.with_borrow(HashMap::len) < 100);
     }
 
     #[test]

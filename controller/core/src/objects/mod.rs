@@ -4,6 +4,7 @@ pub mod dra;
 pub mod labels;
 mod placement;
 mod pod;
+mod word;
 
 use std::collections::BTreeMap;
 
@@ -24,14 +25,15 @@ use sickbay_api::{
     keys::{EXCLUDE_LABEL, GKE_FAULT_ANNOTATION, HELD_LABEL, REPLACEMENT_ANNOTATION, UPGRADE_KEEPS_CORDON_ANNOTATION},
     taint::Effect,
 };
+pub use word::Word;
 
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct ConditionView {
     #[serde(rename = "type")]
-    pub kind: String,
-    pub status: String,
-    pub reason: String,
+    pub kind: Word,
+    pub status: Word,
+    pub reason: Word,
     #[serde(deserialize_with = "time_if_possible")]
     pub last_transition_time: Option<Timestamp>,
     #[serde(deserialize_with = "time_if_possible")]

@@ -52,9 +52,9 @@ fn changes(node: &NodeView, faults: &[Fault]) -> Vec<Value> {
         let name = fault.finding.xid_name().unwrap_or_else(|| fault.finding.reason.clone());
         let reason: String = name.chars().filter(char::is_ascii_alphanumeric).take(64).collect();
         let since = Timestamp::from_second(fault.first_seen.as_second()).ok();
-        let is_shown = present.iter().any(|it| {
-            (&it.kind, it.status.as_str(), &it.reason, it.last_transition_time) == (kind, "True", &reason, since)
-        });
+        let is_shown = present
+            .iter()
+            .any(|it| (&*it.kind, &*it.status, &*it.reason, it.last_transition_time) == (kind, "True", &reason, since));
         let message = quoted(&fault.finding.to_string());
         let condition = json!({
             "type": kind, "status": "True", "reason": reason, "message": message,
@@ -63,8 +63,8 @@ fn changes(node: &NodeView, faults: &[Fault]) -> Vec<Value> {
         (!is_shown).then_some(condition)
     });
     let is_ours = |kind: &str| kind.starts_with(NODE_CONDITION_PREFIX) && kind.ends_with("Fault");
-    let stale = present.iter().filter(|it| is_ours(&it.kind) && !wanted.contains_key(&it.kind));
-    set.chain(stale.map(|it| json!({"type": it.kind, "$patch": "delete"}))).collect()
+    let stale = present.iter().filter(|it| is_ours(&it.kind) && !wanted.contains_key(it.kind.as_str()));
+    set.chain(stale.map(|it| json!({"type": it.kind.as_str(), "$patch": "delete"}))).collect()
 }
 
 #[cfg(test)]

@@ -22,7 +22,7 @@ pub fn matches<'a>(world: &World, policy: &'a Policy, node: &'a NodeView) -> Vec
     let mut all = Vec::new();
     for rules in &policy.spec.rule_sets {
         for wanted in &rules.node_conditions {
-            let fits = |it: &&ConditionView| it.kind == wanted.kind && it.status == wanted.status.as_str();
+            let fits = |it: &&ConditionView| it.kind == wanted.kind.as_str() && it.status == wanted.status.as_str();
             let found = node.status.conditions.iter().find(fits);
             if let Some(condition) = found.filter(|it| !waived.contains(&condition_id(it))) {
                 let since = condition.last_transition_time;

@@ -10,7 +10,7 @@ use crate::bench::*;
 fn marks(bench: &Bench) -> Value {
     let node = bench.fleet.nodes.get("n").unwrap();
     let annotations = node.metadata.annotations.clone().unwrap_or_default();
-    let conditions: Vec<_> = node.status.conditions.iter().map(|it| &it.kind).collect();
+    let conditions: Vec<_> = node.status.conditions.iter().map(|it| it.kind.as_str()).collect();
     json!([bench.taints("n"), node.spec.unschedulable, annotations, conditions])
 }
 

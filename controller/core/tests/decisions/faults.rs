@@ -17,7 +17,7 @@ fn clear(bench: &mut Bench, index: usize) {
 }
 
 fn conditions(bench: &Bench) -> Vec<String> {
-    bench.fleet.nodes.get("n").unwrap().status.conditions.iter().skip(1).map(|it| it.kind.clone()).collect()
+    bench.fleet.nodes.get("n").unwrap().status.conditions.iter().skip(1).map(|it| it.kind.to_string()).collect()
 }
 
 #[test]

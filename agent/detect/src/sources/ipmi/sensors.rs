@@ -63,7 +63,7 @@ impl Sensors {
         for Meaning { kind, reason, verdict, description } in found {
             let evidence = match sensor.scale.filter(|_| reading_type == THRESHOLD) {
                 Some(scale) => format!("{} reads {}", sensor.name, scale.show(raw)),
-                None => format!("the BMC's sensor {} reports this", sensor.name),
+                None => format!("{} shows this state, among its state bits {states:#04x}", sensor.name),
             };
             let (verdict, must_last) = match verdict.fatal {
                 true if self.trusted.contains(&sensor.name) => (verdict, self.config.ipmi.fatal_after),

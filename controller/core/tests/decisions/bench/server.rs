@@ -93,7 +93,7 @@ impl Bench {
                     let verb = if change["$patch"] == "delete" { "unmark" } else { "mark" };
                     self.calls.push(format!("{verb} {}", pod.name));
                     self.edit_pod(&pod.name, |pod| {
-                        pod.status.conditions.retain(|condition| change["type"] != condition.kind);
+                        pod.status.conditions.retain(|condition| change["type"] != condition.kind.as_str());
                         pod.status
                             .conditions
                             .extend((verb == "mark").then(|| serde_json::from_value(change.clone()).unwrap()));
