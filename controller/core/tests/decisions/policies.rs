@@ -91,7 +91,7 @@ fn a_silent_agent_raises_a_condition_and_nothing_else() {
 }
 
 #[test]
-fn a_policy_broken_mid_session_parks_it_until_it_is_mended() {
+fn a_policy_broken_mid_session_parks_it_until_it_is_fixed() {
     let mut bench = faulty("{}", "{}", "{}");
     bench.policy("ruleSets: [{name: fatal, match: 'fault.'}]");
     bench.run();
