@@ -398,8 +398,7 @@ impl Agent {
         let observed = self.reporter.observed_generation(health);
         let previous = health.status.as_ref().map_or(&[][..], |report| &report.conditions);
         let mut status = report::build(&self.state, observed, self.disk.error.as_deref(), previous, now.wall);
-        let heartbeat = health.spec.allowed_heartbeat();
-        status.heartbeat = Some(heartbeat);
+        status.heartbeat = Some(health.spec.allowed_heartbeat());
         status.repairs.clone_from(&self.repairs);
         status.evidence = self.evidence.kept.as_ref().and_then(|kept| kept.owed(&self.state)).cloned().map(Box::new);
         if let Some(order) = accepting {
@@ -411,8 +410,8 @@ impl Agent {
         let (metadata, spec) = (health.metadata.clone(), health.spec.clone());
         let report = Arc::new(NodeHealth { metadata, spec, status: Some(status) });
         self.holders.report_sent(&report);
+        self.reporter.sent(&report, now);
         self.effects.push(Effect::Report(report));
-        self.reporter.sent(heartbeat, now);
     }
 
     fn report_due(&self) -> Option<Instant> {

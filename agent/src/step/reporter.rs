@@ -1,11 +1,13 @@
 //! The agent's view of its NodeHealth, and when to write to it.
 
 use std::{
+    hash::{BuildHasher, BuildHasherDefault, DefaultHasher},
     sync::Arc,
     time::{Duration, Instant},
 };
 
 use jiff::Timestamp;
+use kube::ResourceExt;
 use sickbay_api::{NodeHealth, Period, node_health::HEARTBEAT};
 use sickbay_detect::{Round, Urgency};
 use sickbay_runtime::backoff;
@@ -14,6 +16,7 @@ use super::event::{Effect, Now, WriteError};
 
 /// How long a mere change of count waits, so that a flood costs few writes.
 const ROUTINE_DELAY: Duration = Duration::from_secs(10);
+const TIMER_MARGIN: Duration = Duration::from_secs(1);
 /// After a conflict the watch should deliver the newer version. If writes fail this often in a row, it has not.
 const FAILURES_BEFORE_NEW_WATCH: u32 = 4;
 
@@ -37,8 +40,8 @@ pub struct Reporter {
     last_sent: Instant,
     /// The time in the report that was last sent.
     last_reported_at: Option<Timestamp>,
-    /// What that report promised.
-    heartbeat: Period,
+    /// How long after that report the next is due, if there is no news.
+    quiet_for: Duration,
     is_writing: bool,
     failures: u32,
 }
@@ -54,7 +57,7 @@ impl Reporter {
             unsent: Urgency::Nothing,
             last_sent: now,
             last_reported_at: None,
-            heartbeat: HEARTBEAT,
+            quiet_for: HEARTBEAT.duration(),
             is_writing: false,
             failures: 0,
         }
@@ -158,7 +161,7 @@ impl Reporter {
             Urgency::Urgent => Duration::ZERO,
             Urgency::Routine => ROUTINE_DELAY,
             Urgency::Chronic => HEARTBEAT.duration(),
-            Urgency::Nothing => self.heartbeat.duration(),
+            Urgency::Nothing => self.quiet_for,
         };
         Some(self.last_sent + pause)
     }
@@ -168,10 +171,24 @@ impl Reporter {
         self.answered.as_ref().filter(|it| it.uid == health.metadata.uid).map_or(0, |generation| generation.number)
     }
 
-    pub fn sent(&mut self, heartbeat: Period, now: Now) {
+    pub fn sent(&mut self, report: &NodeHealth, now: Now) {
         (self.unsent, self.last_sent, self.is_writing) = (Urgency::Nothing, now.monotonic, true);
-        (self.last_reported_at, self.heartbeat) = (Some(now.wall), heartbeat);
+        self.last_reported_at = Some(now.wall);
+        self.quiet_for = time_to_own_turn(&report.name_any(), report.spec.allowed_heartbeat(), now.wall);
     }
+}
+
+/// A whole fleet reports together after an install or an outage, and with a fixed pause it would do so for ever. So each
+/// node has its own turn within the interval, which follows from its name. The pause is never longer than the `heartbeat`
+/// that was promised, nor shorter than the usual one.
+pub(super) fn time_to_own_turn(node: &str, heartbeat: Period, now: Timestamp) -> Duration {
+    let turn = BuildHasherDefault::<DefaultHasher>::default().hash_one(node);
+    // A timer that fires a moment early must not take the turn that it was set for as the next one.
+    let earliest = now.as_duration().unsigned_abs() + TIMER_MARGIN;
+    let interval = heartbeat.duration().as_millis().max(1);
+    let wait = (u128::from(turn) % interval + interval - earliest.as_millis() % interval) % interval;
+    let wait = TIMER_MARGIN + Duration::from_millis(wait.try_into().unwrap_or(u64::MAX));
+    wait.min(heartbeat.duration()).max(HEARTBEAT.duration())
 }
 
 fn is_older((copy, known): (&NodeHealth, &NodeHealth)) -> bool {

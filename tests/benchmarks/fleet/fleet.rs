@@ -30,7 +30,7 @@ use crate::objects;
 pub const NODES: &str = "/api/v1/nodes";
 pub const HEALTHS: &str = "/apis/sickbay.dev/v1alpha1/nodehealths";
 /// The share of a core below which the controller is taken to have no work.
-const QUIET: f64 = 0.02;
+const QUIET: f64 = 0.1;
 const CONNECTIONS: usize = 16;
 pub const PATIENCE: Duration = Duration::from_secs(600);
 

@@ -39,6 +39,15 @@ pub struct Contact {
 }
 
 impl Contact {
+    /// When the report was made, by our clock. `theirs` is the time in it.
+    ///
+    /// One that we found when we started counts as new, which is wrong by a minute at most. With a long heartbeat it would
+    /// be wrong by much more, and old faults would look fresh. So for the rest of that time we believe the agent's clock.
+    pub fn time_of_report(&self, theirs: Timestamp) -> Timestamp {
+        let earliest = if self.is_witnessed { self.at } else { HEARTBEAT.after(self.heartbeat.before(self.at)) };
+        theirs.max(earliest).min(self.at)
+    }
+
     pub fn silent_at(&self) -> Timestamp {
         silent_after(self.at, self.heartbeat)
     }

@@ -1,10 +1,12 @@
 //! How often agents with no news should report, so that a fleet of any size is a light load on the API server.
 
-use std::num::NonZeroU32;
+use std::{num::NonZeroU32, sync::Arc};
 
-use sickbay_api::{NodeHealth, Period, node_health::HEARTBEAT};
+use jiff::Timestamp;
+use sickbay_api::{NodeHealth, Period, Quarantine, node_health::HEARTBEAT};
 
-use super::Fleet;
+use super::{Fleet, agents::silent_after};
+use crate::reason::Reason;
 
 /// The most heartbeats that the whole fleet should send in a minute.
 #[derive(Clone, Copy, Debug)]
@@ -43,11 +45,14 @@ impl Fleet {
     /// What `spec.heartbeat` of the node's NodeHealth should be.
     pub(crate) fn wanted_heartbeat(&self, node: &str, health: &NodeHealth) -> Option<Period> {
         let present = health.spec.heartbeat;
-        if self.sessions_on(node).any(|session| session.is_open()) {
-            // A session waits for the next report if this one may be from the past, and a change of the spec brings one at
-            // once. A session that acts on the node has changed the spec already.
-            let awaits_report = health.spec.session.is_none() && self.old_reports.contains(node);
-            return present.filter(|_| !awaits_report);
+        if health.spec.session.is_some() {
+            // The agent keeps the usual heartbeat meanwhile, whatever the field says.
+            return present;
+        }
+        let awaits_report = |session: &Arc<Quarantine>| Reason::of(session) == Reason::AwaitingReport;
+        if self.old_reports.contains(node) && self.sessions_on(node).any(awaits_report) {
+            // A change of the spec brings the report at once.
+            return None;
         }
         // An older agent would not understand. And each agent is told only when we see it report, which spreads a change
         // of the whole fleet over one interval.
@@ -61,8 +66,11 @@ impl Fleet {
         if will_do { present } else { Some(needed).filter(|needed| *needed != HEARTBEAT) }
     }
 
-    /// The longest that any agent of this fleet is asked to stay quiet.
-    pub(crate) fn longest_heartbeat(&self) -> Period {
-        self.settings.heartbeats.longest_interval_for(self.agents.count)
+    /// When to give up waiting for a report in place of one that may be from the past. What that one promised may be out
+    /// of date as well, so the agent gets as long as a healthy one of this fleet.
+    pub(crate) fn fresh_report_due(&self, node: &str) -> Timestamp {
+        let asked = self.healths.get(node).and_then(|health| health.spec.heartbeat).unwrap_or(HEARTBEAT);
+        let healthy = asked.max(self.settings.heartbeats.interval_for(self.agents.count));
+        self.agents.last_contact(node).map_or(Timestamp::MAX, |it| silent_after(it.at, it.heartbeat.max(healthy)))
     }
 }

@@ -239,8 +239,10 @@ impl Fleet {
     /// What our clock shows when that of the agent which made this report shows `time`.
     pub(crate) fn in_our_time(&self, health: &NodeHealth, time: Timestamp) -> Timestamp {
         let reported_at = health.status.as_ref().and_then(|report| report.reported_at);
-        let both = reported_at.zip(self.agents.last_contact(&health.name_any()).map(|contact| contact.at));
-        both.and_then(|(theirs, ours)| ours.checked_add(time.duration_since(theirs)).ok()).unwrap_or(time)
+        let Some((theirs, contact)) = reported_at.zip(self.agents.last_contact(&health.name_any())) else {
+            return time;
+        };
+        contact.time_of_report(theirs).checked_add(time.duration_since(theirs)).unwrap_or(time)
     }
 
     pub(crate) fn pause(&self) -> Option<Pause> {
@@ -266,13 +268,6 @@ impl Fleet {
     /// When the node's agent counts as silent, unless it writes first.
     pub(crate) fn silent_at(&self, node: &str) -> Timestamp {
         self.agents.last_contact(node).map_or(Timestamp::MAX, |contact| contact.silent_at())
-    }
-
-    /// When to give up waiting for a report in place of one that may be from the past. What that one promised may be out
-    /// of date as well, so the agent gets as long as any in the fleet.
-    pub(crate) fn fresh_report_due(&self, node: &str) -> Timestamp {
-        let longest = |contact: agents::Contact| contact.heartbeat.max(self.longest_heartbeat());
-        self.agents.last_contact(node).map_or(Timestamp::MAX, |it| agents::silent_after(it.at, longest(it)))
     }
 
     pub(crate) fn first_silent_first(&self) -> impl Iterator<Item = &str> {

@@ -2,9 +2,11 @@
 
 use std::ops::ControlFlow::Continue;
 
+use jiff::Timestamp;
 use kube::ResourceExt;
 use sickbay_api::{
     Period,
+    node_health::HEARTBEAT,
     order::{Order, OrderAction, OrderProgress, OrderState},
     quarantine::AttemptResult,
     text::some_of,
@@ -13,7 +15,7 @@ use sickbay_api::{
 use super::{ACCEPT_WITHIN, Course, Repair, Wanted, clients, rebooted};
 use crate::{
     effect::{Flow, write_health},
-    fleet::late_writes,
+    fleet::{Target, agents::promised_heartbeat, late_writes},
     reason::{Reason, quoted},
 };
 
@@ -36,7 +38,7 @@ pub fn follow(repair: &mut Repair, action: OrderAction) -> Flow<Course> {
     if repair.attempt.dispatched_at.is_some() && target.report().is_none() {
         return Continue(repair.await_report("the NodeHealth was deleted after the order was sent"));
     }
-    let is_ignored = |sent_at| target.world.ran_out(ACCEPT_WITHIN.after(sent_at), ACCEPT_WITHIN);
+    let is_ignored = |sent_at| target.world.ran_out(acceptance_deadline(target, sent_at), ACCEPT_WITHIN);
     let is_late = repair.has_run_out() || repair.attempt.dispatched_at.is_some_and(is_ignored);
     let course = match repair.wanted {
         None => Course::Withdrawn,
@@ -54,6 +56,14 @@ pub fn follow(repair: &mut Repair, action: OrderAction) -> Flow<Course> {
         late_writes::withdraw_order(target.health, repair.attempt)?;
     }
     Continue(course)
+}
+
+/// An agent that still promises a long heartbeat has not seen the session. If its node is up, its watch may have died
+/// unnoticed, and it finds that out with its next report. That is no cause to climb to a power cycle.
+fn acceptance_deadline(target: Target, sent_at: Timestamp) -> Timestamp {
+    let usual = ACCEPT_WITHIN.after(sent_at);
+    let may_be_deaf = promised_heartbeat(target.report()) > HEARTBEAT && target.node.is_ready();
+    if may_be_deaf { usual.max(target.world.fleet.silent_at(target.node.name())) } else { usual }
 }
 
 fn follow_taken(repair: &mut Repair, action: OrderAction, order: &OrderProgress) -> Course {

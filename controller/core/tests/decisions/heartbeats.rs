@@ -2,11 +2,12 @@
 
 use std::{num::NonZeroU32, time::Duration};
 
+use jiff::SignedDuration;
 use serde_json::{Value, json};
 use sickbay_api::Period;
 use sickbay_core::{
     attention::{self, Clock, Concern},
-    fleet::HeartbeatBudget,
+    fleet::{HeartbeatBudget, agents::Contact},
 };
 
 use crate::bench::Bench;
@@ -119,4 +120,44 @@ fn a_fault_from_the_past_is_doubted_for_as_long_as_a_healthy_agent_may_be_quiet(
     assert_eq!(bench.state("n0"), "Waiting/AwaitingReport");
     wait(&mut bench, 1);
     assert_eq!(bench.state("n0"), "Repairing/Reboot");
+}
+
+#[test]
+fn sessions_that_wait_for_a_limit_ask_for_no_report_after_a_restart() {
+    let mut bench = fleet_of(3);
+    bench.policy("limits: {maxQuarantined: 1}");
+    ["n0", "n1"].into_iter().for_each(|node| bench.maintain(node));
+    let waiting = bench.state("n1");
+    wait(&mut bench, 200);
+    bench.restart();
+    bench.run();
+    assert!(waiting.starts_with("Pending"));
+    assert_eq!((bench.state("n1"), asked(&bench, "n1")), (waiting, json!("5m")));
+}
+
+#[test]
+fn an_order_waits_for_the_next_report_of_an_agent_that_has_not_seen_the_session_unless_its_node_is_down() {
+    for (is_ready, patience) in [("True", 439), ("False", 120)] {
+        let mut bench = fleet_of(3);
+        bench.node("n0", &format!("status: {{conditions: [{{type: Ready, status: '{is_ready}'}}]}}"));
+        bench.fault("n0", "{}");
+        bench.run();
+        wait(&mut bench, patience - 1);
+        assert_eq!(bench.state("n0"), "Repairing/Reboot", "{is_ready}");
+        wait(&mut bench, 1);
+        assert!(bench.health("n0")["spec"]["order"].is_null(), "{is_ready}");
+    }
+}
+
+#[test]
+fn a_restart_makes_a_report_with_a_long_heartbeat_look_at_most_a_minute_younger() {
+    let now = "2026-06-05T12:00:00Z".parse().unwrap();
+    let age = |heartbeat, is_witnessed, by_its_clock: i64| {
+        let contact = Contact { at: now, heartbeat, is_witnessed };
+        now.duration_since(contact.time_of_report(now - SignedDuration::from_secs(by_its_clock))).as_secs()
+    };
+    let ages = [-7_200, 30, 480, 600, 7_200];
+    assert_eq!(ages.map(|it| age(Period::minutes(10), false, it)), [0, 30, 480, 539, 539]);
+    assert_eq!(ages.map(|it| age(Period::minutes(10), true, it)), [0; 5]);
+    assert_eq!(ages.map(|it| age(Period::seconds(61), false, it)), [0; 5]);
 }

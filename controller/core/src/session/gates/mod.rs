@@ -35,8 +35,9 @@ pub fn before_isolation(applicant: &Applicant, lone: Option<&Gpu>) -> Option<Blo
         .or_else(|| rollout::blocker(applicant, None))
         .or_else(|| silence(applicant))
         .or_else(|| pause(applicant, |pause| !pause.allows_isolation))
-        .or_else(|| old_report(applicant).filter(|_| !applicant.is_automatic))
         .or_else(|| lone.map_or_else(|| budget::quarantine(applicant), |gpu| budget::gpus(applicant, gpu)))
+        // This comes last, because waiting here asks the agent for a report.
+        .or_else(|| old_report(applicant).filter(|_| !applicant.is_automatic))
 }
 
 /// `step` is absent when the node is only to be drained.
