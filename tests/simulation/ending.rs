@@ -12,7 +12,7 @@ use sickbay_api::{
 use sickbay_core::{
     decide,
     effect::{Call, Effect},
-    fleet::Subject,
+    fleet::{HeartbeatBudget, Subject},
     has_marks_without_session,
 };
 
@@ -33,6 +33,8 @@ const LULL: Duration = Duration::from_millis(2_100);
 const PATIENCE: Duration = Duration::from_secs(3_600);
 /// Twice the longest write, and more for skewed clocks and late timers.
 const RECORD_KEPT: Duration = Duration::from_secs(300);
+/// Each agent is told a new heartbeat when it next reports, which for three agents is within 5 minutes.
+const HEARTBEATS_SETTLE: Duration = Duration::from_secs(330);
 
 impl World {
     pub fn end(&mut self) -> Verdict {
@@ -269,6 +271,16 @@ impl World {
         self.await_rest()
     }
 
+    fn pass(&mut self, time: Duration) -> Verdict {
+        let until = self.now + time;
+        while self.now < until {
+            if !self.step()? {
+                self.idle();
+            }
+        }
+        Ok(())
+    }
+
     fn check_recovered(&mut self, has_given_up: bool) -> Verdict {
         for site in self.sites.iter().filter(|_| !has_given_up) {
             require(site.truth.handled >= site.machine.faults, || {
@@ -277,16 +289,15 @@ impl World {
         }
         self.await_last_rule()?;
         self.check_nothing_left()?;
+        if self.controller.fleet.settings.heartbeats.0 < HeartbeatBudget::DEFAULT.0 {
+            self.pass(HEARTBEATS_SETTLE)?;
+            self.await_rest()?;
+        }
         let count = |world: &Self, what| world.counts.get(what).copied().unwrap_or(0);
         let is_everyone_heard =
             self.server.policies.all().all(|it| it.status.as_ref().is_some_and(|it| it.silent_agents == 0));
-        let (writes, reports, until) =
-            (count(self, "writes"), count(self, "reports"), self.now + Duration::from_secs(60));
-        while self.now < until {
-            if !self.step()? {
-                self.idle();
-            }
-        }
+        let (writes, reports) = (count(self, "writes"), count(self, "reports"));
+        self.pass(Duration::from_secs(60))?;
         require(count(self, "writes") == writes || !is_everyone_heard, || {
             "13: the controller writes to a steady fleet".into()
         })?;

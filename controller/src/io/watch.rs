@@ -20,7 +20,7 @@ use tokio::{sync::mpsc::Sender, task::JoinSet};
 use sickbay_core::fleet::{Input, store::Update};
 
 /// A page of Nodes is in memory several times over while it is read, and each is some 20 kB.
-const PAGE_SIZE: u32 = 100;
+const PAGE_SIZE: u32 = 25;
 /// A rollback shows by the second reading after it.
 const REVISION_INTERVAL: Duration = Duration::from_secs(15);
 

@@ -36,6 +36,8 @@ pub struct Contact {
     pub heartbeat: Period,
     /// Whether we saw the report arrive, as against finding it there when we started.
     pub is_witnessed: bool,
+    /// The heartbeat that we chose for the agent when we saw the report arrive.
+    pub next_heartbeat: Option<Period>,
 }
 
 impl Contact {

@@ -54,16 +54,17 @@ impl Fleet {
             // A change of the spec brings the report at once.
             return None;
         }
-        // An older agent would not understand. And each agent is told only when we see it report, which spreads a change
-        // of the whole fleet over one interval.
-        let understands = health.status.as_ref().is_some_and(|report| report.heartbeat.is_some());
-        if !understands || !self.agents.last_contact(node).is_some_and(|contact| contact.is_witnessed) {
-            return present;
-        }
+        let chosen = self.agents.last_contact(node).and_then(|contact| contact.next_heartbeat);
+        chosen.map_or(present, |chosen| Some(chosen).filter(|chosen| *chosen != HEARTBEAT))
+    }
+
+    /// The heartbeat for an agent whose report has just arrived. It is chosen only then, which spreads a change of the
+    /// whole fleet over one interval. `None` for an older agent, which would not understand.
+    pub(super) fn choose_heartbeat(&self, health: &NodeHealth) -> Option<Period> {
+        health.status.as_ref()?.heartbeat?;
         let (budget, agents) = (self.settings.heartbeats, self.agents.count);
-        let needed = budget.interval_for(agents);
-        let will_do = (needed..=budget.longest_interval_for(agents)).contains(&present.unwrap_or(HEARTBEAT));
-        if will_do { present } else { Some(needed).filter(|needed| *needed != HEARTBEAT) }
+        let (present, needed) = (health.spec.heartbeat.unwrap_or(HEARTBEAT), budget.interval_for(agents));
+        Some(if (needed..=budget.longest_interval_for(agents)).contains(&present) { present } else { needed })
     }
 
     /// When to give up waiting for a report in place of one that may be from the past. What that one promised may be out

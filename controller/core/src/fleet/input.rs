@@ -257,7 +257,8 @@ impl Fleet {
             self.answers.expire(now);
         } else if change.old.is_none() {
             let heartbeat = promised_heartbeat(self.healths.get(node.name()).and_then(|it| it.status.as_ref()));
-            self.agents.set(node.name(), Some(Contact { at: now, heartbeat, is_witnessed: false }));
+            self.agents
+                .set(node.name(), Some(Contact { at: now, heartbeat, is_witnessed: false, next_heartbeat: None }));
             self.gpu_use.note_new_node(node.name(), now);
         }
         if change.alters(|node| (&node.metadata.uid, node.labels())) {
@@ -299,7 +300,9 @@ impl Fleet {
             && self.agents.last_contact(&name).is_some()
         {
             let heartbeat = promised_heartbeat(health.status.as_ref());
-            self.agents.set(&name, Some(Contact { at: now, heartbeat, is_witnessed: change.old.is_some() }));
+            let is_witnessed = change.old.is_some();
+            let next_heartbeat = self.choose_heartbeat(health).filter(|_| is_witnessed);
+            self.agents.set(&name, Some(Contact { at: now, heartbeat, is_witnessed, next_heartbeat }));
             // Each report sets the node's clock against ours anew, which may move the times of its faults.
             let has_faults = health.live_faults().next().is_some();
             if has_faults || self.wanted_heartbeat(&name, health) != health.spec.heartbeat {

@@ -86,6 +86,7 @@ fn a_fleet_that_shrinks_a_little_keeps_its_heartbeat() {
     let mut bench = fleet_of(6);
     for (deleted, expected) in [("n5", "10m"), ("n4", "5m")] {
         bench.delete_node(deleted);
+        beat(&mut bench, "n0");
         assert_eq!(asked(&bench, "n0"), expected);
     }
 }
@@ -153,7 +154,7 @@ fn an_order_waits_for_the_next_report_of_an_agent_that_has_not_seen_the_session_
 fn a_restart_makes_a_report_with_a_long_heartbeat_look_at_most_a_minute_younger() {
     let now = "2026-06-05T12:00:00Z".parse().unwrap();
     let age = |heartbeat, is_witnessed, by_its_clock: i64| {
-        let contact = Contact { at: now, heartbeat, is_witnessed };
+        let contact = Contact { at: now, heartbeat, is_witnessed, next_heartbeat: None };
         now.duration_since(contact.time_of_report(now - SignedDuration::from_secs(by_its_clock))).as_secs()
     };
     let ages = [-7_200, 30, 480, 600, 7_200];
