@@ -30,7 +30,7 @@ pub fn measure(fleet: &mut Fleet) -> Vec<Figure> {
         );
     };
     let before = floor(true);
-    let controller = fleet.start_controller();
+    let controller = fleet.start_controller(&[]);
     let (fault, progress) = (objects::fault_report(fleet.revision()), Progress::new("taints", count));
     fleet.forget_sightings();
     let start = Instant::now();
@@ -48,7 +48,7 @@ pub fn measure(fleet: &mut Fleet) -> Vec<Figure> {
     drop(controller);
 
     eprintln!("  releasing the nodes");
-    assert!(fleet.spawn_controller("--uninstall").await_exit_within(PATIENCE).success());
+    assert!(fleet.spawn_controller(&["--uninstall"]).await_exit_within(PATIENCE).success());
     // Left as history, they would be a storm that stops the next cycles.
     let sessions = Api::<Quarantine>::all(fleet.cluster.client());
     RUNTIME.block_on(sessions.delete_collection(&Default::default(), &Default::default())).unwrap();

@@ -44,7 +44,7 @@ struct Cycle {
 pub fn measure(fleet: &mut Fleet, machine: &mut Machine, first_cost: Option<Duration>) -> (Vec<Figure>, Duration) {
     let load = Load::start(fleet);
     let mut floors = bare_patches(fleet);
-    let controller = fleet.start_controller();
+    let controller = fleet.start_controller(&[]);
     let (cycles, cost) = machine.cycles(fleet, &controller);
     let (start_up, peak) = (controller.start_up, controller.peak_mebibytes());
     drop(controller);

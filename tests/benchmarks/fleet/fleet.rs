@@ -58,14 +58,18 @@ impl Raw {
         self.0.request_text(request.unwrap()).await.unwrap()
     }
 
-    /// A patch with a `status` goes to the status subresource.
     pub async fn patch(&self, path: &str, name: &str, patch: &Value) {
+        self.try_patch(path, name, patch).await.unwrap();
+    }
+
+    /// A patch with a `status` goes to the status subresource.
+    pub async fn try_patch(&self, path: &str, name: &str, patch: &Value) -> kube::Result<String> {
         let (request, options, merge) = (Request::new(path), PatchParams::default(), Patch::Merge(patch));
         let request = match patch.get("status") {
             Some(_) => request.patch_subresource("status", name, &options, &merge),
             None => request.patch(name, &options, &merge),
         };
-        self.0.request_text(request.unwrap()).await.unwrap();
+        self.0.request_text(request.unwrap()).await
     }
 
     /// Adds a taint to a node, or takes it away again.
@@ -141,13 +145,13 @@ impl Fleet {
         }));
     }
 
-    pub fn spawn_controller(&self, flag: &str) -> Process {
+    pub fn spawn_controller(&self, flags: &[&str]) -> Process {
         let (program, kubeconfig) = (self.binaries.join("sickbay-controller"), self.cluster.controller_kubeconfig());
-        self.cluster.spawn_controller_with(&program, &kubeconfig, "sickbay-controller", &[flag])
+        self.cluster.spawn_controller_with(&program, &kubeconfig, "sickbay-controller", flags)
     }
 
     /// Returns once it has read the whole fleet and has nothing left to do.
-    pub fn start_controller(&mut self) -> Controller {
+    pub fn start_controller(&mut self, flags: &[&str]) -> Controller {
         self.starts += 1;
         let policy = sickbay("HealthPolicy", "gpu");
         let edit = json!({"spec": {"limits": {"waitTimeout": format!("{}h", 6 + self.starts)}}});
@@ -155,7 +159,7 @@ impl Fleet {
         // The last controller was killed, and its Lease would make this one wait.
         self.cluster.delete(&object("coordination.k8s.io/v1", "Lease", "sickbay/sickbay-controller"));
         let started = Instant::now();
-        let process = self.spawn_controller("--leader-elect");
+        let process = self.spawn_controller(flags);
         within(PATIENCE, Duration::from_millis(100), "the controller to read the fleet", || {
             self.cluster.get(&policy).unwrap()["status"]["observedGeneration"] == generation
         });

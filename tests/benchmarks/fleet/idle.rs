@@ -10,7 +10,8 @@ const LENGTH: Duration = Duration::from_secs(30);
 
 pub fn measure(fleet: &mut Fleet) -> Vec<Figure> {
     let load = Load::start(fleet);
-    let controller = fleet.start_controller();
+    // The other measures go without the Lease, since a leader exits if an overloaded etcd stalls for 10 s.
+    let controller = fleet.start_controller(&["--leader-elect"]);
     // Whatever is not a kubelet's counts as Sickbay's: the heartbeats, the Lease, and any write that should not be there.
     let writes = || fleet.revision() - load.kubelet_updates();
     let (start, cpu_before, writes_before) = (Instant::now(), controller.cpu(), writes());

@@ -75,8 +75,10 @@ async fn write_in_turn(
     let (start, gap, raw, count) = (Instant::now(), period / nodes as u32, &raw, &count);
     let one = |turn: u32| async move {
         tokio::time::sleep_until((start + gap * turn).into()).await;
-        raw.patch(path, &objects::node_name(nodes - 1 - turn as usize % nodes), &patch()).await;
-        count.fetch_add(1, Ordering::Relaxed);
+        match raw.try_patch(path, &objects::node_name(nodes - 1 - turn as usize % nodes), &patch()).await {
+            Ok(_) => _ = count.fetch_add(1, Ordering::Relaxed),
+            Err(error) => eprintln!("  a write of the load failed: {error}"),
+        }
     };
     stream::iter(0..u32::MAX).for_each_concurrent(32, one).await;
 }
