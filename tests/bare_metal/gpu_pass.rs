@@ -58,7 +58,7 @@ fn it_passes_where_both_agree_and_names_each_difference_and_fault() {
         ("links 3", "", 1, "1b:00.0 active NVLinks: Sickbay has 3, nvidia-smi has 4"),
         ("", "pci.device_id=0x20B010DE", 1, "inventory: Sickbay has '10de:2330', nvidia-smi has '10de:20b0'"),
         ("gpus 1", "", 1, "FAIL  GPUs: Sickbay has ['0000:1a:00.0'], nvidia-smi"),
-        ("remap_pending 1", "remapped_rows.pending=Yes", 1, "FAIL  fault on 0000:1b:00: a faulty row"),
+        ("remap_pending 1", "remapped_rows.pending=Yes", 1, "FAIL  fault on 0000:1b:00: the GPU needs a reset"),
         ("init 9", "", 2, "there is no GPU to test: NVML cannot start"),
     ] {
         let (found, text) = pass(host.path(), nvml, smi);
