@@ -91,6 +91,7 @@ fn agents_of_a_large_fleet_take_up_a_longer_heartbeat_and_drop_it_while_a_sessio
     node.behaviour().ignores_reboots = true;
     node.log(&xid(79));
     node.await_report(|report| report.order.is_some() && report.heartbeat == Some(HEARTBEAT));
+    eventually("the reboot command", || node.reboot_commands() == 1);
     node.power_off();
     node.assert_recovered(1);
     node.await_report(|report| report.heartbeat > Some(HEARTBEAT));
