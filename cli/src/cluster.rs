@@ -13,7 +13,6 @@ use kube::{
     Api, Client, Config, Resource, ResourceExt,
     api::{ListParams, PostParams},
     config::{KubeConfigOptions, Kubeconfig},
-    core::DeserializeGuard,
     runtime::{
         WatchStreamExt,
         watcher::{self, Event},
@@ -22,7 +21,7 @@ use kube::{
 use serde::de::DeserializeOwned;
 use sickbay_api::{Period, keys::OWN_POD_LABEL, text::printable};
 use sickbay_core::fleet::{Fleet, Input, store::Update};
-use sickbay_runtime::now;
+use sickbay_runtime::{guard::Guard, now};
 use tokio::sync::OnceCell;
 
 #[derive(Args)]
@@ -154,7 +153,7 @@ impl Feed {
     where
         K: Resource<DynamicType = ()> + Clone + DeserializeOwned + Debug + Send + 'static,
     {
-        let events = watcher::watcher(cluster.all::<DeserializeGuard<K>>(), config).default_backoff();
+        let events = watcher::watcher(cluster.all::<Guard<K>>(), config).default_backoff();
         let mut items = events.map(move |event| event.map(|event| read(event, wrap))).boxed();
         while let Some(item) = cluster.in_time(items.next()).await? {
             let item = item.map_err(|error| match error {
@@ -195,7 +194,7 @@ impl Feed {
     }
 }
 
-fn read<K: Resource<DynamicType = ()>>(event: Event<DeserializeGuard<K>>, wrap: fn(Update<K>) -> Input) -> Item {
+fn read<K: Resource<DynamicType = ()>>(event: Event<Guard<K>>, wrap: fn(Update<K>) -> Input) -> Item {
     let (guard, rebuild): (_, fn(K) -> Event<K>) = match event {
         Event::Init => return Item::Input(wrap(Update::Watched(Event::Init)).into()),
         Event::InitDone => return Item::Listed(wrap(Update::Watched(Event::InitDone)).into()),

@@ -4,6 +4,7 @@ pub mod clock;
 mod credentials;
 #[cfg(feature = "daemon")]
 pub mod endpoints;
+pub mod guard;
 #[cfg(feature = "daemon")]
 pub mod logs;
 pub mod watch;

@@ -86,6 +86,8 @@ impl Holders {
         if self.due.is_some() {
             return false;
         }
+        // Every event searches this list, and a flood would add to it each second for each fault.
+        self.asked.retain(|occurrence| node.ledger.faults.iter().any(|fault| occurrence.is_latest_of(fault)));
         self.asked.extend(new.iter().cloned());
         (self.asking, self.asked_at, self.round) = (Some(new), Some(now.monotonic), round);
         true

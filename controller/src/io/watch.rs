@@ -6,7 +6,6 @@ use futures::StreamExt;
 use kube::{
     Api, Client, Resource, ResourceExt,
     api::ListParams,
-    core::DeserializeGuard,
     runtime::watcher::{Config, Event},
 };
 use serde::de::DeserializeOwned;
@@ -14,7 +13,7 @@ use sickbay_api::{
     HealthPolicy,
     keys::{PAUSE_CONFIG_MAP, REQUEST_LABEL},
 };
-use sickbay_runtime::{REQUEST_TIMEOUT, watch::watch};
+use sickbay_runtime::{REQUEST_TIMEOUT, guard::Guard, watch::watch};
 use tokio::{sync::mpsc::Sender, task::JoinSet};
 
 use sickbay_core::fleet::{Input, store::Update};
@@ -130,12 +129,12 @@ fn trusted<K>(wrap: impl Fn(Update<K>) -> Input) -> impl Fn(Event<K>) -> Option<
 }
 
 /// An object that cannot be read is treated as absent, so that it stalls neither the watch nor any other node.
-fn guarded<K>(wrap: impl Fn(Update<K>) -> Input) -> impl Fn(Event<DeserializeGuard<K>>) -> Option<Input>
+fn guarded<K>(wrap: impl Fn(Update<K>) -> Input) -> impl Fn(Event<Guard<K>>) -> Option<Input>
 where
     K: Resource<DynamicType = ()>,
 {
     move |event| {
-        let read = |guard: DeserializeGuard<K>| {
+        let read = |guard: Guard<K>| {
             let name = guard.name_any();
             guard.0.map_err(|invalid| {
                 let error = sickbay_api::text::printable(&invalid.error, 300);

@@ -8,9 +8,11 @@ use std::{
 
 use jiff::Timestamp;
 use sickbay_api::{
-    Period,
+    NodeHealth, Period,
     node_health::{HEARTBEAT, NodeHealthStatus},
 };
+
+use super::{Fleet, store::Change};
 
 /// How long a report may be overdue. With the usual heartbeat an agent is then silent after 200 s, or three missed reports.
 const GRACE: Period = Period::seconds(139);
@@ -82,5 +84,33 @@ impl Agents {
 
     pub fn first_silent_first(&self) -> impl Iterator<Item = &str> {
         self.by_silence.iter().map(|(_, node)| node.as_ref())
+    }
+}
+
+impl Fleet {
+    /// Starts the wait for the agent of a node that we see for the first time.
+    pub(super) fn expect_agent(&mut self, node: &str, now: Timestamp) {
+        let heartbeat = promised_heartbeat(self.healths.get(node).and_then(|it| it.status.as_ref()));
+        self.agents.set(node, Some(Contact { at: now, heartbeat, is_witnessed: false, next_heartbeat: None }));
+    }
+
+    /// Takes in the time of the report in a changed NodeHealth. Returns whether that alone calls for a new decision.
+    pub(super) fn note_report(&mut self, node: &str, change: &Change<NodeHealth>, now: Timestamp) -> bool {
+        let reported_at = |health: &Option<Arc<NodeHealth>>| health.as_ref()?.status.as_ref()?.reported_at;
+        let (before, after) = (reported_at(&change.old), reported_at(&change.new));
+        if before == after {
+            return false;
+        }
+        self.agents.count = (self.agents.count + usize::from(after.is_some())).saturating_sub(before.is_some().into());
+        let has_ended_doubt = self.old_reports.note(node, before, after, now);
+        let is_contact = after.is_some() && self.agents.last_contact(node).is_some();
+        let Some(health) = change.new.as_ref().filter(|_| is_contact) else { return has_ended_doubt };
+        let heartbeat = promised_heartbeat(health.status.as_ref());
+        let is_witnessed = change.old.is_some();
+        let next_heartbeat = self.choose_heartbeat(health).filter(|_| is_witnessed);
+        self.agents.set(node, Some(Contact { at: now, heartbeat, is_witnessed, next_heartbeat }));
+        // Each report sets the node's clock against ours anew, which may move the times of its faults.
+        let has_faults = health.live_faults().next().is_some();
+        has_ended_doubt || has_faults || self.wanted_heartbeat(node, health) != health.spec.heartbeat
     }
 }

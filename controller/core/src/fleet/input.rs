@@ -15,9 +15,7 @@ use sickbay_api::{
 };
 
 use super::{
-    Fleet, Subject,
-    agents::{Contact, promised_heartbeat},
-    groups,
+    Fleet, Subject, groups,
     late_writes::slots,
     store::{Cached, Change, Update},
     suspects::{self, Trial},
@@ -256,9 +254,7 @@ impl Fleet {
             // What a remediator said just before it deleted the node decides how the session ends.
             self.answers.expire(now);
         } else if change.old.is_none() {
-            let heartbeat = promised_heartbeat(self.healths.get(node.name()).and_then(|it| it.status.as_ref()));
-            self.agents
-                .set(node.name(), Some(Contact { at: now, heartbeat, is_witnessed: false, next_heartbeat: None }));
+            self.expect_agent(node.name(), now);
             self.gpu_use.note_new_node(node.name(), now);
         }
         if change.alters(|node| (&node.metadata.uid, node.labels())) {
@@ -289,25 +285,8 @@ impl Fleet {
     fn health_changed<'c>(&mut self, change: &'c Change<NodeHealth>, now: Timestamp, affected: &mut Affected) {
         let Some(name) = change.both().last().map(ResourceExt::name_any) else { return };
         let was_silent = now >= self.silent_at(&name);
-        let reported_at = |health: &Option<Arc<NodeHealth>>| health.as_ref()?.status.as_ref()?.reported_at;
-        let (before, after) = (reported_at(&change.old), reported_at(&change.new));
-        self.agents.count = (self.agents.count + usize::from(after.is_some())).saturating_sub(before.is_some().into());
-        if before != after && self.old_reports.note(&name, before, after, now) {
+        if self.note_report(&name, change, now) {
             affected.subjects.push(Subject::Node(name.clone()));
-        }
-        if let Some(health) = &change.new
-            && after.is_some_and(|time| Some(time) != before)
-            && self.agents.last_contact(&name).is_some()
-        {
-            let heartbeat = promised_heartbeat(health.status.as_ref());
-            let is_witnessed = change.old.is_some();
-            let next_heartbeat = self.choose_heartbeat(health).filter(|_| is_witnessed);
-            self.agents.set(&name, Some(Contact { at: now, heartbeat, is_witnessed, next_heartbeat }));
-            // Each report sets the node's clock against ours anew, which may move the times of its faults.
-            let has_faults = health.live_faults().next().is_some();
-            if has_faults || self.wanted_heartbeat(&name, health) != health.spec.heartbeat {
-                affected.subjects.push(Subject::Node(name.clone()));
-            }
         }
         // Marks that were left behind hold a slot until they are gone.
         let is_isolated = self.sessions_on(&name).any(|session| session.is_isolating());

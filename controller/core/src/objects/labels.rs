@@ -5,6 +5,7 @@ use std::{
     collections::{BTreeMap, HashMap},
     fmt,
     hash::{DefaultHasher, Hash, Hasher},
+    ops::Range,
     sync::{Arc, Weak},
 };
 
@@ -80,8 +81,9 @@ impl PartialEq for Labels {
 }
 
 impl Labels {
-    pub fn retain(&mut self, is_wanted: impl Fn(&str) -> bool) {
-        *self = Self::new(self.all().filter(|pair| is_wanted(pair.key())).cloned().collect());
+    /// Reads a Node's capacity, and keeps the resources that a vendor's domain names.
+    pub(super) fn extended_resources<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_map(LabelsVisitor { is_wanted: |resource| resource.contains('/') })
     }
 
     fn at(&self, index: usize) -> Option<&Pair> {
@@ -95,22 +97,24 @@ impl Labels {
         (0..self.shared.len()).filter_map(|index| self.at(index))
     }
 
-    fn new(mut pairs: Vec<Pair>) -> Self {
-        pairs.sort_by(|one, other| one.key().cmp(other.key()));
+    /// Only the pairs that differ from the shared ones are looked up as words, since each lookup misses the CPU's cache.
+    fn new(mut pairs: Vec<(&str, &str)>) -> Self {
+        pairs.sort_by_key(|(key, _)| *key);
         let mut hasher = DefaultHasher::new();
-        pairs.iter().for_each(|pair| pair.key().hash(&mut hasher));
-        let has_same_keys = |known: &Arc<[Pair]>| known.iter().map(Pair::key).eq(pairs.iter().map(Pair::key));
+        pairs.iter().for_each(|(key, _)| key.hash(&mut hasher));
+        let has_same_keys = |known: &Arc<[Pair]>| known.iter().map(Pair::key).eq(pairs.iter().map(|(key, _)| *key));
         SHARED.with_borrow_mut(|lists| {
             if let Some(shared) = lists.get(&hasher.finish()).and_then(Weak::upgrade).filter(has_same_keys) {
-                let own = pairs.iter().enumerate().filter(|(index, pair)| shared.get(*index) != Some(pair));
-                return Self { own: own.map(|(index, pair)| (index, pair.clone())).collect(), shared };
+                let compared = pairs.iter().zip(shared.iter()).enumerate();
+                let own = compared.filter(|(_, ((_, value), usual))| *value != usual.value());
+                return Self { own: own.map(|(index, (pair, _))| (index, Pair::new(pair))).collect(), shared };
             }
             // Lists that no node has any more are forgotten before the table would grow.
             if lists.len() == lists.capacity() {
                 lists.retain(|_, list| list.strong_count() > 0);
                 lists.reserve(lists.len());
             }
-            let shared = Arc::from(pairs.as_slice());
+            let shared = pairs.iter().map(Pair::new).collect();
             lists.insert(hasher.finish(), Arc::downgrade(&shared));
             Self { shared, own: Box::default() }
         })
@@ -119,7 +123,7 @@ impl Labels {
 
 impl From<&BTreeMap<String, String>> for Labels {
     fn from(labels: &BTreeMap<String, String>) -> Self {
-        Self::new(labels.iter().map(|(key, value)| Pair(format!("{key}\0{value}").as_str().into())).collect())
+        Self::new(labels.pairs().collect())
     }
 }
 
@@ -128,6 +132,10 @@ impl From<&BTreeMap<String, String>> for Labels {
 struct Pair(Word);
 
 impl Pair {
+    fn new((key, value): &(&str, &str)) -> Self {
+        Self([key, "\0", value].concat().into())
+    }
+
     fn key(&self) -> &str {
         self.0.split_at_nul().0
     }
@@ -139,11 +147,13 @@ impl Pair {
 
 impl<'de> Deserialize<'de> for Labels {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        deserializer.deserialize_map(LabelsVisitor)
+        deserializer.deserialize_map(LabelsVisitor { is_wanted: |_| true })
     }
 }
 
-struct LabelsVisitor;
+struct LabelsVisitor {
+    is_wanted: fn(&str) -> bool,
+}
 
 impl<'de> Visitor<'de> for LabelsVisitor {
     type Value = Labels;
@@ -153,38 +163,38 @@ impl<'de> Visitor<'de> for LabelsVisitor {
     }
 
     fn visit_map<M: MapAccess<'de>>(self, mut map: M) -> Result<Labels, M::Error> {
-        let (mut pairs, mut text) = (Vec::new(), String::new());
-        while map.next_key_seed(AppendTo(&mut text))?.is_some() {
-            text.push('\0');
-            map.next_value_seed(AppendTo(&mut text))?;
-            pairs.push(Pair(text.as_str().into()));
-            text.clear();
+        // All keys and values go into one text, which saves two allocations for each label.
+        let (mut text, mut places) = (String::new(), Vec::new());
+        while let Some(key) = map.next_key_seed(AppendTo(&mut text))? {
+            places.push((key, map.next_value_seed(AppendTo(&mut text))?));
         }
-        Ok(Labels::new(pairs))
+        let pairs = places.into_iter().filter_map(|(key, value)| text.get(key).zip(text.get(value)));
+        Ok(Labels::new(pairs.filter(|(key, _)| (self.is_wanted)(key)).collect()))
     }
 }
 
-/// Reads a string without allocating one.
+/// Reads a string onto the end of another, and says where it now is.
 struct AppendTo<'a>(&'a mut String);
 
 impl<'de> DeserializeSeed<'de> for AppendTo<'_> {
-    type Value = ();
+    type Value = Range<usize>;
 
-    fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<(), D::Error> {
+    fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<Self::Value, D::Error> {
         deserializer.deserialize_str(self)
     }
 }
 
 impl Visitor<'_> for AppendTo<'_> {
-    type Value = ();
+    type Value = Range<usize>;
 
     fn expecting(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
         formatter.write_str("a string")
     }
 
-    fn visit_str<E>(self, text: &str) -> Result<(), E> {
+    fn visit_str<E>(self, text: &str) -> Result<Self::Value, E> {
+        let start = self.0.len();
         self.0.push_str(text);
-        Ok(())
+        Ok(start..self.0.len())
     }
 }
 

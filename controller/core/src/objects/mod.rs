@@ -126,8 +126,6 @@ impl From<WireNode> for NodeView {
             annotations,
             ..Default::default()
         };
-        status.capacity.retain(|resource| resource.contains('/'));
-        status.allocatable.retain(|resource| resource.contains('/'));
         status.conditions.shrink_to_fit();
         Self { metadata, labels, spec, status }
     }
@@ -148,8 +146,9 @@ pub struct NodeSpec {
 pub struct NodeStatus {
     pub node_info: NodeInfo,
     pub conditions: Vec<ConditionView>,
-    /// Extended resources only.
+    #[serde(deserialize_with = "Labels::extended_resources")]
     pub capacity: Labels,
+    #[serde(deserialize_with = "Labels::extended_resources")]
     pub allocatable: Labels,
 }
 
