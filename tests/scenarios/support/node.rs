@@ -6,7 +6,7 @@ use k8s_openapi::api::core::v1::{Node, Pod};
 use kube::ResourceExt;
 use serde_json::{Value, json};
 use sickbay_api::{
-    Quarantine, ValidationRequest,
+    NodeHealth, Quarantine, ValidationRequest,
     keys::{QUARANTINE_TAINT, REQUEST_LABEL},
     policy::RepairAction,
     quarantine::{AttemptResult, Outcome, Phase, QuarantineStatus},
@@ -165,11 +165,13 @@ impl TestNode {
         assert_eq!((self.sessions().len(), self.reboot_commands()), (1, reboots));
         let [_, lifted] = self.taint_changes()[..] else { panic!("the taint changed at {:?}", self.taint_changes()) };
         let request = self.requests().into_iter().max_by_key(|request| version(request.as_ref())).unwrap();
-        let reports = self.cluster.healths.versions(|health| health.name_any() == self.name);
-        let proof = reports
-            .iter()
-            .find(|health| health.spec.report_request == request.uid() && health.current_report().is_some());
-        let proof = version(proof.expect("a report after the pass").as_ref());
+        // Reports come through another watch than sessions, which may be behind.
+        let proof = eventually("a report after the pass", || {
+            let reports = self.cluster.healths.versions(|health| health.name_any() == self.name);
+            let is_proof =
+                |it: &&Arc<NodeHealth>| it.spec.report_request == request.uid() && it.current_report().is_some();
+            reports.iter().find(is_proof).map(|health| version(health.as_ref()))
+        });
         assert!(version(request.as_ref()) < proof && proof < lifted, "the order must be pass, report, release");
         status
     }
