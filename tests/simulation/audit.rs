@@ -9,7 +9,7 @@ use sickbay_api::{
     keys::{PAUSED_FOR_RESET, QUARANTINE_TAINT, SESSION_ANNOTATION},
     order::Order,
     policy::IsolationMode,
-    quarantine::{Extent, Outcome, Phase},
+    quarantine::{Attempt, Extent, Outcome, Phase},
     validation_request::RequestPhase,
 };
 use sickbay_core::{
@@ -129,7 +129,9 @@ impl World {
         require(!is_unprotected(after) || is_unprotected(before), || {
             format!("2: the guard would refuse this write of {name}")
         })?;
-        let is_unselected = open_sessions(&self.server, name).any(|session| session.policy().is_empty());
+        // A late write may come from a session that had no policy, and that has been lost since.
+        let is_unselected = open_sessions(&self.server, name).any(|session| session.policy().is_empty())
+            || (self.sites[index].truth.sessions_were_lost && self.scenario.has(Misfortune::PolicyDeleted));
         let unguards = before.is_marked_held() && !after.is_marked_held() && !has_taint(after, QUARANTINE_TAINT);
         let is_by_cordon = self.scenario.isolation != IsolationMode::Taint;
         let needs_no_taint = self.scenario.needs_no_taint() && !is_unselected;
@@ -232,7 +234,9 @@ impl World {
         // A session that steps aside goes back to Pending.
         truth.is_touched &= new.is_isolating() || !before.is_isolating() || !new.is_open();
         truth.was_handed_over |= Reason::of(new) == Reason::FaultRemains;
-        let is_finished = status.outcome == Some(Outcome::Recovered) && !status.repairs.is_empty();
+        // If a crash did a planned reboot's work, the agent never ran its order, and has nothing to tell after a rollback.
+        let is_remembered = |attempt: &Attempt| new.spec.origin.is_some() || truth.repairs.contains(&attempt.id);
+        let is_finished = status.outcome == Some(Outcome::Recovered) && status.repairs.iter().any(is_remembered);
         truth.finished.extend(new.uid().filter(|_| is_finished));
         if !new.is_open() && before.is_isolating() {
             truth.is_touched &= Reason::of(new) == Reason::FaultRemains;

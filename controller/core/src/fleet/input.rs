@@ -24,6 +24,7 @@ use crate::{
     effect::{Call, Reply},
     objects::{DaemonSetView, JobView, NodeView, PodView},
     policy::{Policy, lint::rule_concerns, rule_problems},
+    repair::replace::counted_replacements,
 };
 
 /// A watch that has failed is back, or fails again, within this.
@@ -364,6 +365,10 @@ impl Fleet {
             .iter()
             .chain(&was_unseen)
             .any(|before| slots(before).iter().zip(now_holds).any(|(held, holds)| *held && !holds));
+        let replacements = |session: &Arc<Quarantine>| counted_replacements(session).count();
+        let now_counts = change.new.as_ref().map_or(0, replacements);
+        affected.queued_sessions |=
+            change.old.iter().chain(&was_unseen).any(|before| replacements(before) > now_counts);
         let has_new_policy = change.old.as_ref().is_some_and(|old| old.policy() != session.policy());
         let ends_takeover = self.late_writes.settle_inherited(&session.name_any());
         // Others keep a slot free for a fault that waits. If it stops waiting without taking that slot, they may.

@@ -245,12 +245,7 @@ pub fn over_daily_limit(target: Target, policy: &Policy, settings: &Replace) -> 
     let mut recent = BTreeMap::new();
     for session in fleet.sessions.group(&groups::under_policy(&policy.name)).chain(unseen) {
         let is_own = session.name_any() == target.name();
-        let counts = |attempt: &&Attempt| match attempt.result {
-            None => !is_own,
-            Some(result) => !matches!(result, AttemptResult::NotStarted | AttemptResult::Failed),
-        };
-        let attempts = session.status.iter().flat_map(|status| &status.repairs);
-        let asked = attempts.filter(|attempt| attempt.action == RepairAction::ReplaceNode).filter(counts);
+        let asked = counted_replacements(session).filter(|attempt| attempt.result.is_some() || !is_own);
         recent.extend(asked.map(|attempt| (&attempt.id, DAY.after(attempt.started_at))));
     }
     recent.retain(|_, counts_until| !world.reached(*counts_until));
@@ -258,6 +253,18 @@ pub fn over_daily_limit(target: Target, policy: &Policy, settings: &Replace) -> 
     let message = format!("replace.maxPerDay ({limit}) is reached; the node is replaced once the last 24h allow it");
     (recent.len() >= limit.of(fleet.policy_size(&policy.name).max(1)))
         .then(|| Reason::ReplacementLimit.because(message))
+}
+
+/// The session's attempts that count against `maxPerDay` while they are recent.
+pub fn counted_replacements(session: &Quarantine) -> impl Iterator<Item = &Attempt> {
+    let counts = |attempt: &&Attempt| match attempt.result {
+        Some(AttemptResult::NotStarted) => false,
+        // Where GKE still shows an earlier success, a replacement that we did not see begin looks like a refusal.
+        Some(AttemptResult::Failed) => attempt.replacement.as_ref().is_some_and(|record| record.done_before),
+        _ => true,
+    };
+    let attempts = session.status.iter().flat_map(|status| &status.repairs);
+    attempts.filter(|attempt| attempt.action == RepairAction::ReplaceNode).filter(counts)
 }
 
 /// When the node's present machine was asked for, if it is a replacement. Nothing from before then counts against it.

@@ -122,6 +122,18 @@ fn isolated(marks: Marks, scope: Scope) -> Isolated {
     Isolated { marks, scope, has_slot: false, notices: Vec::new(), progress: Progress::default() }
 }
 
+/// For a node that still has the marks of a session that has closed or gone.
+pub fn step_on_marked_node(facts: &Facts, case: &Case, record: &MarksRecord) -> Next {
+    // A session that has taken marks over is seen through, even if its rollout has stopped or has skipped the node. So a
+    // rollout's session leaves another's marks to a fault's session, or to a person.
+    if facts.target.session.spec.rollout.is_some() && record.session != facts.target.name() {
+        let message = format!("the node is still isolated from Quarantine {}", quoted(&record.session));
+        return Next::Close(Outcome::Released, Reason::Cancelled.because(message));
+    }
+    let (isolated, why) = adopt(facts, case, record);
+    Next::Isolate(Box::new(isolated), why)
+}
+
 /// Takes over marks that an earlier session has left. No gate applies, since the node is out of service already.
 pub fn adopt(facts: &Facts, case: &Case, record: &MarksRecord) -> (Isolated, Why) {
     let validation = &facts.usable_policy().unwrap_or(&UNSELECTED).spec.validation;

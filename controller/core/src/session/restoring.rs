@@ -66,7 +66,10 @@ pub fn record_prior_order(facts: &Facts, case: &mut Case) {
 /// The agent tells only of its latest order, which may be that of a later session that the rollback has erased.
 fn has_unknown_order(target: Target, case: &Case) -> bool {
     let Some(order) = target.report().and_then(|report| report.order.as_ref()) else { return false };
-    let is_prior = case.prior_order.as_ref() == Some(&order.id) && !repair::is_of_session(target, &order.id);
+    // A rollback can erase a rollout's session, which the rollout then makes again under the same name, with a new UID.
+    let is_of_namesake = target.session.spec.rollout.is_some() && order.id.starts_with(&target.name());
+    let is_of_session = repair::is_of_session(target, &order.id) || is_of_namesake;
+    let is_prior = case.prior_order.as_ref() == Some(&order.id) && !is_of_session;
     !is_prior && !has_given(target.session, &order.id)
 }
 

@@ -29,8 +29,8 @@ pub fn step(session: &mut Session, facts: &Facts) -> Flow<Option<Call>> {
         && let Some(record) = left_behind::find(world.fleet, node)
     {
         take_in_triggers(session, facts);
-        let (isolated, why) = pending::adopt(facts, &session.case, &record);
-        return Continue(enter(session, facts, Next::Isolate(Box::new(isolated), why)));
+        let next = pending::step_on_marked_node(facts, &session.case, &record);
+        return Continue(enter(session, facts, next));
     }
     if requests::demands_release(world, facts.target.session) && !session.stage.is_released_by_request() {
         enter(session, facts, Next::Release(Grounds::Request));

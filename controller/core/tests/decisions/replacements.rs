@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 use sickbay_api::quarantine::{Outcome, Phase};
-use sickbay_core::fleet::Input;
+use sickbay_core::fleet::{Input, Subject, store::Update};
 
 use crate::bench::*;
 
@@ -323,6 +323,35 @@ fn no_more_nodes_are_replaced_in_a_day_than_the_step_allows() {
     assert!(bench.count(Phase::Closed) == 2 && is_waiting(&bench, waiting[0]));
     bench.pass("1h");
     assert_eq!(bench.state(waiting[0]), "Repairing/ReplaceNode");
+}
+
+#[test]
+fn a_request_that_may_have_been_carried_out_counts_for_the_day_and_a_refused_one_does_not() {
+    let steps = "repair: {steps: [{action: ReplaceNode, replace: {platform: GKE, maxPerDay: 1}}]}";
+    for (before, after, state) in [
+        (json!("OperationDONE"), "OperationDONE", "Held/ReplacementLimit"),
+        (json!(null), "Error", "Repairing/ReplaceNode"),
+    ] {
+        let mut bench = fleet("GKE", &["m", "n"], steps);
+        relabel(&mut bench, "m", json!({GKE_STATUS: before}));
+        break_part(&mut bench, "m");
+        gke_finishes(&mut bench, "m", after);
+        break_part(&mut bench, "n");
+        assert_eq!([bench.state("m"), bench.state("n")], ["Held/NeedsPart", state]);
+    }
+}
+
+#[test]
+fn deleting_a_closed_replacement_wakes_the_session_that_waits_for_the_days_limit() {
+    let steps = "repair: {steps: [{action: ReplaceNode, replace: {platform: HyperPod, maxPerDay: 1}}]}";
+    let mut bench = fleet("HyperPod", &["m", "n"], steps);
+    break_part(&mut bench, "m");
+    bench.delete_node("m");
+    bench.pass("2h");
+    break_part(&mut bench, "n");
+    assert_eq!((bench.count(Phase::Closed), bench.state("n").as_str()), (1, "Held/ReplacementLimit"));
+    let closed = bench.fleet.sessions_on("m").next().unwrap().clone();
+    assert!(bench.fleet.apply(Input::Session(Update::Gone(closed)), bench.now).contains(&Subject::Node("n".into())));
 }
 
 #[test]

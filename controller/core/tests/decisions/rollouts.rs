@@ -301,6 +301,39 @@ fn after_a_rollback_a_node_that_has_had_its_reboot_is_not_rebooted_again() {
 }
 
 #[test]
+fn a_session_that_is_made_again_before_the_agent_tells_of_its_reboot_does_not_repeat_that() {
+    let mut bench = fleet("");
+    bench.edit_rollout("{}");
+    while bench.with_sessions().is_empty() {
+        assert!(bench.step(&Subject::Rollout("r".into())));
+    }
+    let session = bench.fleet.sessions.all().next().unwrap().name_any();
+    let order = json!({"id": format!("{session}-03bbe1c7-7"), "bootID": "earlier", "state": "Completed"});
+    bench.report("a1", json!({"order": order}));
+    bench.run();
+    assert_eq!((bench.state("a1").as_str(), bench.out_of_service()), ("Closed/Restored", vec!["a2"]));
+    assert_eq!(bench.tally(), (RolloutPhase::Running, [0, 0, 1, 4]));
+}
+
+#[test]
+fn a_rollout_leaves_alone_a_node_that_another_session_has_left_isolated() {
+    let mut bench = fleet("");
+    bench.edit_rollout("{}");
+    while bench.with_sessions().is_empty() {
+        assert!(bench.step(&Subject::Rollout("r".into())));
+    }
+    let taint = json!({"key": "sickbay.dev/quarantined", "value": "maintenance", "effect": "NoSchedule"});
+    bench.node("a1", &json!({"spec": {"taints": [taint]}}).to_string());
+    let (mut health, mut ours) = (bench.health("a1"), taint);
+    ours["ownership"] = json!("Ours");
+    health["spec"]["marks"] = json!({"session": "lost", "isolation": {"applied": true, "taints": [ours]}});
+    bench.put(Input::Health, health);
+    bench.run();
+    assert_eq!((bench.state("a1").as_str(), bench.rebooting()), ("Closed/Cancelled", vec!["a2"]));
+    assert_eq!((bench.out_of_service(), bench.rollout().skipped), (vec!["a1", "a2"], 1));
+}
+
+#[test]
 fn a_job_that_the_policy_lacks_takes_no_node_out() {
     let mut bench = fleet("");
     bench.roll("job: firmware");
