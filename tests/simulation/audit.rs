@@ -129,9 +129,8 @@ impl World {
         require(!is_unprotected(after) || is_unprotected(before), || {
             format!("2: the guard would refuse this write of {name}")
         })?;
-        // A late write may come from a session that had no policy, and that has been lost since.
-        let is_unselected = open_sessions(&self.server, name).any(|session| session.policy().is_empty())
-            || (self.sites[index].truth.sessions_were_lost && self.scenario.has(Misfortune::PolicyDeleted));
+        let is_unselected =
+            open_sessions(&self.server, name).chain(self.copies.lost_on(name)).any(|it| it.policy().is_empty());
         let unguards = before.is_marked_held() && !after.is_marked_held() && !has_taint(after, QUARANTINE_TAINT);
         let is_by_cordon = self.scenario.isolation != IsolationMode::Taint;
         let needs_no_taint = self.scenario.needs_no_taint() && !is_unselected;
@@ -338,10 +337,12 @@ impl World {
             // The order was on its way when its session was lost. The node still has that session's marks.
             return Ok(());
         }
-        require(
-            may_repeat || session.is_none_or(|it| !truth.finished.contains(it.metadata.uid.as_ref().unwrap())),
-            || format!("16: a session that had finished made the repair {id}"),
-        )?;
+        // A session that a rollback has brought back may repair a fault that has come since it finished.
+        let has_later_fault = site.machine.faults > truth.settled;
+        let had_finished = session.is_some_and(|it| truth.finished.contains(it.metadata.uid.as_ref().unwrap()));
+        require(may_repeat || has_later_fault || !had_finished, || {
+            format!("16: a session that had finished made the repair {id}")
+        })?;
         require(status.is_some_and(|it| it.phase != Phase::Closed), || format!("5: {id} ran outside its session"))?;
         let is_stuck =
             |pod: &PodView| pod.metadata.deletion_timestamp.as_ref().is_some_and(|it| it.0 + STUCK < self.now);

@@ -36,6 +36,12 @@ const RECORD_KEPT: Duration = Duration::from_secs(300);
 /// Each agent is told a new heartbeat when it next reports, which for three agents is within 5 minutes.
 const HEARTBEATS_SETTLE: Duration = Duration::from_secs(330);
 
+/// Whether a held session only waits, for a report or until a request that was never seen can no longer land.
+fn ends_by_itself(status: &QuarantineStatus) -> bool {
+    let open_request = status.repairs.last().filter(|it| it.result.is_none()).and_then(|it| it.replacement.as_ref());
+    status.reason == "AwaitingReport" || (status.phase == Phase::Held && open_request.is_some_and(|it| !it.sent))
+}
+
 impl World {
     pub fn end(&mut self) -> Verdict {
         self.tell(|| "the misfortunes end".into());
@@ -105,6 +111,8 @@ impl World {
 
     /// As `sickbay release --now` does. Returns whether any node needed it.
     fn release_marks_without_session(&mut self) -> bool {
+        // Otherwise the new session would keep a deleted CRD from ever going.
+        self.server.reapply_crd();
         let (server, fleet) = (&self.server, &self.controller.fleet);
         let is_stranded =
             |name: &&str| open_sessions(server, name).count() == 0 && has_marks_without_session(fleet, name);
@@ -156,7 +164,7 @@ impl World {
             }
             // Without the policy the deadlines are hours away, and not worth waiting for.
             let is_at_rest = |status: &QuarantineStatus| {
-                (matches!(status.phase, Phase::Held | Phase::Closed) && status.reason != "AwaitingReport")
+                (matches!(status.phase, Phase::Held | Phase::Closed) && !ends_by_itself(status))
                     || status.reason == "Observing"
                     || status.deadline.is_some_and(|deadline| deadline > given_up_at)
             };

@@ -21,7 +21,7 @@ type Backup = (Vec<Arc<Quarantine>>, Vec<Arc<ValidationRequest>>);
 #[derive(Default)]
 pub struct Copies {
     backup: Option<Backup>,
-    /// The sessions that a restore has replaced, as they were then. A write of theirs may still be on its way.
+    /// The sessions that a restore or the CRD's deletion has taken, as they were then. A write of theirs may still be on its way.
     lost: Vec<Arc<Quarantine>>,
     /// With what was true of each Node at that time, and the policy's name.
     etcd: Option<(Server, Vec<Truth>, &'static str)>,
@@ -71,6 +71,7 @@ impl World {
 
     pub fn delete_crd(&mut self) {
         self.server.is_crd_terminating = true;
+        self.copies.lost.extend(self.server.sessions.all().cloned());
         let names: Vec<_> = self.server.sessions.all().map(|it| it.name_any()).collect();
         names.iter().for_each(|name| self.server.sessions.delete(name));
         self.note_lost_history();

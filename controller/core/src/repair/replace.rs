@@ -129,6 +129,9 @@ fn send_first(repair: &mut Repair, record: &Replacement) -> Flow<Course> {
         return Continue(Course::UnderWay);
     }
     let is_refused = repair.why.reason == Reason::ReplacementBlocked;
+    if !is_refused {
+        *repair.why = waiting(repair.attempt, "no request has reached the platform; waiting until none still can");
+    }
     if !target.world.reached(late_writes::last_creation_after(target.world, recorded_at))
         || !platforms::is_cache_current(target)?
     {

@@ -1,5 +1,7 @@
 //! The ReplaceNode step: each platform's answers, the limits, and the machine that takes the old one's place.
 
+use std::time::Duration;
+
 use serde_json::{Value, json};
 use sickbay_api::quarantine::{Outcome, Phase};
 use sickbay_core::fleet::{Input, Subject, store::Update};
@@ -417,6 +419,20 @@ fn a_request_that_is_refused_is_waited_out_before_the_session_moves_on() {
     bench.pass("10s");
     assert_eq!(bench.state("n"), "Held/NeedsPart");
     assert!(message(&bench).contains("cannot ask Karpenter: refused"), "{}", message(&bench));
+}
+
+#[test]
+fn a_request_that_a_leader_recorded_and_never_sent_is_waited_out_and_then_made_anew() {
+    let mut bench = fleet("GKE", &["n"], "{}");
+    bench.fault("n", NEEDS_PART);
+    while !bench.session("n").is_some_and(|it| it.repairs.iter().any(|it| it.replacement.is_some())) {
+        assert!(bench.step(&Subject::Node("n".into())));
+    }
+    bench.now += Duration::from_secs(40);
+    bench.run();
+    assert!(!is_asked(&bench) && message(&bench).contains("no request has reached"), "{}", message(&bench));
+    bench.pass("2m");
+    assert_eq!((bench.state("n").as_str(), is_asked(&bench)), ("Repairing/ReplaceNode", true));
 }
 
 #[test]
