@@ -1,9 +1,11 @@
 //! Invariant 15: nothing faulty is invisible.
 
-use sickbay_api::{keys::QUARANTINE_TAINT, quarantine::MAINTENANCE};
+use sickbay_api::keys::QUARANTINE_TAINT;
 use sickbay_core::{
     attention::{self, Clock},
+    fleet::groups,
     objects::NodeView,
+    reason::Reason,
 };
 
 use crate::{
@@ -17,7 +19,11 @@ impl World {
     pub fn check_attention(&self, site: &Site, node: &NodeView) -> Verdict {
         let (name, sessions) = (site.machine.name, || open_sessions(&self.server, site.machine.name));
         let is_isolated = sessions().any(|session| session.is_isolating());
-        let is_in_hand = sessions().any(|it| it.status.as_ref().is_some_and(|status| status.reason == MAINTENANCE));
+        // Without a policy a session's deadlines are hours away, so a paused one is at rest before it has drained its node.
+        let is_in_hand = sessions().any(|it| match Reason::of(it) {
+            Reason::Paused => it.is_isolating() && !groups::is_for_fault(it),
+            reason => reason == Reason::Maintenance,
+        });
         // An agent that has lost its state takes its whole log for read, if a report of this boot shows as much.
         let is_faulty = !site.truth.state_was_lost && site.machine.has_fault();
         let record = self.server.healths.get(name).and_then(|health| health.spec.tainted_gpu.as_ref());

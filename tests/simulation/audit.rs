@@ -198,7 +198,7 @@ impl World {
     fn audit_session(&mut self, before: &Quarantine, new: &Quarantine) -> Verdict {
         let (name, status) = (&new.spec.node_name, new.status.as_ref().unwrap());
         let index = self.index_of(name);
-        let Site { truth, pods, .. } = &mut self.sites[index];
+        let Site { truth, pods, machine, .. } = &mut self.sites[index];
         if status.phase == Phase::Draining && (before.phase() != Phase::Draining || before.extent() != new.extent()) {
             truth.seen_pods = pods.all().filter_map(|pod| pod.uid()).collect();
         }
@@ -236,7 +236,7 @@ impl World {
         // If a crash did a planned reboot's work, the agent never ran its order, and has nothing to tell after a rollback.
         let is_remembered = |attempt: &Attempt| new.spec.origin.is_some() || truth.repairs.contains(&attempt.id);
         let is_finished = status.outcome == Some(Outcome::Recovered) && status.repairs.iter().any(is_remembered);
-        truth.finished.extend(new.uid().filter(|_| is_finished));
+        truth.finished.extend(new.uid().filter(|_| is_finished).map(|uid| (uid, machine.faults)));
         if !new.is_open() && before.is_isolating() {
             truth.is_touched &= Reason::of(new) == Reason::FaultRemains;
             let has_lost_node = matches!(Reason::of(new), Reason::NodeDeleted | Reason::MachineReplaced);
@@ -338,11 +338,9 @@ impl World {
             return Ok(());
         }
         // A session that a rollback has brought back may repair a fault that has come since it finished.
-        let has_later_fault = site.machine.faults > truth.settled;
-        let had_finished = session.is_some_and(|it| truth.finished.contains(it.metadata.uid.as_ref().unwrap()));
-        require(may_repeat || has_later_fault || !had_finished, || {
-            format!("16: a session that had finished made the repair {id}")
-        })?;
+        let finished = truth.finished.iter().rfind(|(uid, _)| session.is_some_and(|it| it.uid().as_ref() == Some(uid)));
+        let has_cause = finished.is_none_or(|(_, faults)| site.machine.faults > truth.settled.max(*faults));
+        require(may_repeat || has_cause, || format!("16: a session that had finished made the repair {id}"))?;
         require(status.is_some_and(|it| it.phase != Phase::Closed), || format!("5: {id} ran outside its session"))?;
         let is_stuck =
             |pod: &PodView| pod.metadata.deletion_timestamp.as_ref().is_some_and(|it| it.0 + STUCK < self.now);

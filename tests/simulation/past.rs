@@ -5,6 +5,7 @@ use std::{sync::Arc, time::Duration};
 use jiff::SignedDuration;
 use kube::ResourceExt;
 use sickbay_api::{Quarantine, ValidationRequest, keys::ORIGINAL_UID_ANNOTATION};
+use sickbay_core::fleet::LONGEST_WRITE;
 
 use crate::{
     server::{Custom, Server},
@@ -67,6 +68,14 @@ impl World {
             }
         }
         self.note_lost_history();
+    }
+
+    /// For a moment at which no write is on its way to the server, but for those that have gone astray.
+    pub fn forget_lost_sessions(&mut self) {
+        let may_land = self.strays.iter().any(|(sent_at, _)| self.now < LONGEST_WRITE.after(*sent_at));
+        if !may_land && self.server.sessions.all().all(|it| it.metadata.deletion_timestamp.is_none()) {
+            self.copies.lost.clear();
+        }
     }
 
     pub fn delete_crd(&mut self) {

@@ -51,8 +51,9 @@ pub struct Truth {
     pub was_rolled_back: bool,
     /// A session has closed and left its marks for a later fault.
     pub was_handed_over: bool,
-    /// The UIDs of the sessions that have recovered the node with a repair, until a person asks for a retry.
-    pub finished: Vec<String>,
+    /// The UIDs of the sessions that have recovered the node with a repair, until a person asks for a retry. Each has how
+    /// many faults the machine had had by then.
+    pub finished: Vec<(String, u32)>,
     /// Whether a session has written this Node and is still open.
     pub is_touched: bool,
     /// Someone else's, and there before we came.
@@ -160,8 +161,9 @@ impl World {
         let report = self.server.healths.get(&session.spec.node_name).and_then(|health| health.status.as_ref());
         let shown = session.status.as_ref().and_then(|status| status.shown.as_ref()).map_or(0, |shown| shown.sequence);
         truth.visible = truth.visible.max(report.map_or(shown, |report| report.last_sequence.max(shown)));
-        for uids in [&mut truth.copies, &mut truth.finished] {
-            uids.retain(|uid| Some(uid) != session.metadata.uid.as_ref() || request != Misfortune::Retry);
+        if request == Misfortune::Retry {
+            truth.copies.retain(|uid| Some(uid) != session.metadata.uid.as_ref());
+            truth.finished.retain(|(uid, _)| Some(uid) != session.metadata.uid.as_ref());
         }
         if matches!(request, Misfortune::ReleaseNow | Misfortune::SessionDeleted) {
             truth.dismissed = truth.reported;

@@ -173,7 +173,10 @@ impl World {
         self.now += TICK;
         self.controller.wake_due(self.now);
         self.find_moves();
-        let Some(chosen) = self.dice.weighted(&self.possible) else { return Ok(false) };
+        let Some(chosen) = self.dice.weighted(&self.possible) else {
+            self.forget_lost_sessions();
+            return Ok(false);
+        };
         self.steps += 1;
         self.make(chosen)?;
         self.audit_gpus().map(|()| true)

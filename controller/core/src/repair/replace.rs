@@ -130,7 +130,10 @@ fn send_first(repair: &mut Repair, record: &Replacement) -> Flow<Course> {
     }
     let is_refused = repair.why.reason == Reason::ReplacementBlocked;
     if !is_refused {
-        *repair.why = waiting(repair.attempt, "no request has reached the platform; waiting until none still can");
+        *repair.why = waiting(
+            repair.attempt,
+            "no request has been seen to reach the platform; waiting until a late one can no longer arrive",
+        );
     }
     if !target.world.reached(late_writes::last_creation_after(target.world, recorded_at))
         || !platforms::is_cache_current(target)?
@@ -262,7 +265,7 @@ pub fn over_daily_limit(target: Target, policy: &Policy, settings: &Replace) -> 
 pub fn counted_replacements(session: &Quarantine) -> impl Iterator<Item = &Attempt> {
     let counts = |attempt: &&Attempt| match attempt.result {
         Some(AttemptResult::NotStarted) => false,
-        // Where GKE still shows an earlier success, a replacement that we did not see begin looks like a refusal.
+        // Where GKE showed an earlier success when we asked, a replacement that we did not see begin looks like a refusal.
         Some(AttemptResult::Failed) => attempt.replacement.as_ref().is_some_and(|record| record.done_before),
         _ => true,
     };

@@ -20,6 +20,7 @@ use sickbay_api::{
 use turn::Ending;
 
 pub use next::places;
+pub use turn::is_order_of_turn;
 
 use crate::{
     effect::{Command, DONE, Effect, Event, Flow, Write, act},

@@ -24,8 +24,16 @@ pub enum Ending {
 
 /// `earlier` is the name of the node's last session in this rollout, or empty.
 pub fn new(rollout: &NodeRollout, place: Place, earlier: &str) -> Turn {
-    let session = names::join(&place.node, &format!("rollout-{}", names::digest(&(rollout.uid(), earlier))));
-    Turn { place, session, opened: false }
+    let last: u32 = earlier.rsplit_once('-').and_then(|(_, number)| number.parse().ok()).unwrap_or(0);
+    // The number has a fixed width, so that a long node name is cut at the same place in each of its sessions.
+    let suffix = format!("rollout-{}-{:03}", names::digest(&rollout.uid()), last.saturating_add(1));
+    Turn { session: names::join(&place.node, &suffix), place, opened: false }
+}
+
+/// Whether the order came from the rollout's session of this name, or from another that the rollout gave the same node.
+/// A rollback can erase those, and the rollout then starts the node's turn again. Only the agent remembers.
+pub fn is_order_of_turn(session: &str, order_id: &str) -> bool {
+    order_id.starts_with(session.trim_end_matches(|it: char| it.is_ascii_digit()))
 }
 
 /// `None` while the turn goes on.
@@ -67,7 +75,7 @@ pub fn follow(world: &World, rollout: &NodeRollout, turn: &mut Turn) -> Option<E
             return None;
         }
         Some(_) => Ending::Skipped(match why.reason {
-            Reason::Cancelled => "a fault or a person cancelled its session".into(),
+            Reason::Cancelled => format!("its session ended: {}", why.message),
             Reason::NodeDeleted | Reason::NodeNotFound => "its Node was deleted".into(),
             Reason::Restored => "its session had got further than its status says".into(),
             _ => "a person ended its session".into(),
@@ -85,8 +93,7 @@ pub fn cause_to_skip(world: &World, turn: &Turn) -> Option<String> {
         return Some(format!("it has the open Quarantine {} ({})", other.name_any(), other.cause()));
     }
     let causes = [
-        // After a rollback of etcd only the agent remembers.
-        (order.is_some_and(|order| order.id.starts_with(&turn.session)), "it has had this reboot already"),
+        (order.is_some_and(|order| is_order_of_turn(&turn.session, &order.id)), "it has had this reboot already"),
         (has_marks_without_session(fleet, name), "it is isolated, with no session"),
         (node.is_opted_out() || Silence::in_force(&node.metadata, world.now).is_some(), "it is excluded or silenced"),
         (!node.is_ready(), "it is not Ready"),

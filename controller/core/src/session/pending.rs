@@ -11,12 +11,13 @@ use super::{
     kind::{Kind, fault},
     narrowing, notice,
     plan::Plan,
-    restoring,
+    requests, restoring,
     stage::{Blocker, Grounds, Isolated, Next, Progress, Wait},
     suspicion,
 };
 use crate::{
     effect::Flow,
+    fleet::Target,
     isolation::{Level, Marks, Method},
     policy::{Policy, UNSELECTED},
     reason::{Reason, Why, quoted},
@@ -125,8 +126,11 @@ fn isolated(marks: Marks, scope: Scope) -> Isolated {
 /// For a node that still has the marks of a session that has closed or gone.
 pub fn step_on_marked_node(facts: &Facts, case: &Case, record: &MarksRecord) -> Next {
     // A session that has taken marks over is seen through, even if its rollout has stopped or has skipped the node. So a
-    // rollout's session leaves another's marks to a fault's session, or to a person.
-    if facts.target.session.spec.rollout.is_some() && record.session != facts.target.name() {
+    // rollout's session leaves another's marks to a fault's session, or to a person. If that person has asked this
+    // session for the node's release, it takes the marks over to lift them.
+    let Target { world, session, .. } = facts.target;
+    let is_for_rollout = session.spec.rollout.is_some() && !requests::asks_for_release(world, session);
+    if is_for_rollout && record.session != facts.target.name() {
         let message = format!("the node is still isolated from Quarantine {}", quoted(&record.session));
         return Next::Close(Outcome::Released, Reason::Cancelled.because(message));
     }

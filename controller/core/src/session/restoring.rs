@@ -19,7 +19,7 @@ use crate::{
     fleet::Target,
     isolation::left_behind,
     reason::{Reason, Why},
-    repair,
+    repair, rollout,
 };
 
 /// Gives a restored copy a status of its own. `acts` is false if another session acts on the node.
@@ -66,9 +66,8 @@ pub fn record_prior_order(facts: &Facts, case: &mut Case) {
 /// The agent tells only of its latest order, which may be that of a later session that the rollback has erased.
 fn has_unknown_order(target: Target, case: &Case) -> bool {
     let Some(order) = target.report().and_then(|report| report.order.as_ref()) else { return false };
-    // A rollback can erase a rollout's session, which the rollout then makes again under the same name, with a new UID.
-    let is_of_namesake = target.session.spec.rollout.is_some() && order.id.starts_with(&target.name());
-    let is_of_session = repair::is_of_session(target, &order.id) || is_of_namesake;
+    let is_of_turn = target.session.spec.rollout.is_some() && rollout::is_order_of_turn(&target.name(), &order.id);
+    let is_of_session = repair::is_of_session(target, &order.id) || is_of_turn;
     let is_prior = case.prior_order.as_ref() == Some(&order.id) && !is_of_session;
     !is_prior && !has_given(target.session, &order.id)
 }

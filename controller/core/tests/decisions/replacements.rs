@@ -430,7 +430,7 @@ fn a_request_that_a_leader_recorded_and_never_sent_is_waited_out_and_then_made_a
     }
     bench.now += Duration::from_secs(40);
     bench.run();
-    assert!(!is_asked(&bench) && message(&bench).contains("no request has reached"), "{}", message(&bench));
+    assert!(!is_asked(&bench) && message(&bench).contains("no request has been seen"), "{}", message(&bench));
     bench.pass("2m");
     assert_eq!((bench.state("n").as_str(), is_asked(&bench)), ("Repairing/ReplaceNode", true));
 }

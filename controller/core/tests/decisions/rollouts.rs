@@ -181,6 +181,8 @@ fn a_halt_returns_a_node_that_is_still_draining_and_that_one_goes_first_after_th
     bench.end_pod("pod");
     bench.roll("resumes: 1");
     assert_eq!(bench.rebooting(), ["a2", "a3"]);
+    let names: Vec<_> = bench.fleet.sessions_on("a2").map(|session| session.name_any()).collect();
+    assert_eq!(names[1], names[0].replace("-001", "-002"));
 }
 
 #[test]
@@ -300,37 +302,51 @@ fn after_a_rollback_a_node_that_has_had_its_reboot_is_not_rebooted_again() {
     );
 }
 
-#[test]
-fn a_session_that_is_made_again_before_the_agent_tells_of_its_reboot_does_not_repeat_that() {
+/// The rollout has made the session of a1, which has not acted yet. Also returns that session's name.
+fn first_session_made() -> (Bench, String) {
     let mut bench = fleet("");
     bench.edit_rollout("{}");
     while bench.with_sessions().is_empty() {
         assert!(bench.step(&Subject::Rollout("r".into())));
     }
     let session = bench.fleet.sessions.all().next().unwrap().name_any();
-    let order = json!({"id": format!("{session}-03bbe1c7-7"), "bootID": "earlier", "state": "Completed"});
-    bench.report("a1", json!({"order": order}));
-    bench.run();
-    assert_eq!((bench.state("a1").as_str(), bench.out_of_service()), ("Closed/Restored", vec!["a2"]));
-    assert_eq!(bench.tally(), (RolloutPhase::Running, [0, 0, 1, 4]));
+    (bench, session)
 }
 
 #[test]
-fn a_rollout_leaves_alone_a_node_that_another_session_has_left_isolated() {
-    let mut bench = fleet("");
-    bench.edit_rollout("{}");
-    while bench.with_sessions().is_empty() {
-        assert!(bench.step(&Subject::Rollout("r".into())));
+fn a_session_that_is_made_again_before_the_agent_tells_of_its_reboot_does_not_repeat_that() {
+    // The reboot may have come from the node's second session, after a halt and a resume.
+    for number in ["001", "002"] {
+        let (mut bench, session) = first_session_made();
+        let id = format!("{}{number}-03bbe1c7-7", session.strip_suffix("001").unwrap());
+        bench.report("a1", json!({"order": {"id": id, "bootID": "earlier", "state": "Completed"}}));
+        bench.run();
+        assert_eq!((bench.state("a1").as_str(), bench.out_of_service()), ("Closed/Restored", vec!["a2"]));
+        assert_eq!(bench.tally(), (RolloutPhase::Running, [0, 0, 1, 4]));
     }
-    let taint = json!({"key": "sickbay.dev/quarantined", "value": "maintenance", "effect": "NoSchedule"});
-    bench.node("a1", &json!({"spec": {"taints": [taint]}}).to_string());
-    let (mut health, mut ours) = (bench.health("a1"), taint);
-    ours["ownership"] = json!("Ours");
-    health["spec"]["marks"] = json!({"session": "lost", "isolation": {"applied": true, "taints": [ours]}});
-    bench.put(Input::Health, health);
-    bench.run();
-    assert_eq!((bench.state("a1").as_str(), bench.rebooting()), ("Closed/Cancelled", vec!["a2"]));
-    assert_eq!((bench.out_of_service(), bench.rollout().skipped), (vec!["a1", "a2"], 1));
+}
+
+#[test]
+fn a_rollout_leaves_a_node_that_another_session_has_left_isolated_to_a_person() {
+    for (is_released, state, out) in
+        [(false, "Closed/Cancelled", vec!["a1", "a2"]), (true, "Closed/ReleaseRequested", vec!["a2"])]
+    {
+        let (mut bench, session) = first_session_made();
+        let taint = json!({"key": "sickbay.dev/quarantined", "value": "maintenance", "effect": "NoSchedule"});
+        bench.node("a1", &json!({"spec": {"taints": [taint]}}).to_string());
+        let (mut health, mut ours) = (bench.health("a1"), taint);
+        ours["ownership"] = json!("Ours");
+        health["spec"]["marks"] = json!({"session": "lost", "isolation": {"applied": true, "taints": [ours]}});
+        bench.put(Input::Health, health);
+        if is_released {
+            let mut session = json!(bench.fleet.sessions.get(&session).unwrap().as_ref());
+            session["spec"]["release"] = json!("Now");
+            bench.put(Input::Session, session);
+        }
+        bench.run();
+        assert_eq!((bench.state("a1").as_str(), bench.out_of_service()), (state, out));
+        assert_eq!((bench.rebooting(), bench.rollout().skipped), (vec!["a2"], 1));
+    }
 }
 
 #[test]
