@@ -48,7 +48,7 @@ use self::{
 use crate::config::Config;
 
 /// How far reading may get ahead of recognising.
-const BLOCKS_AHEAD: usize = 8;
+const BLOCKS_AHEAD: usize = 2;
 
 pub struct Scanner {
     keywords: Keywords,
