@@ -136,7 +136,7 @@ impl World {
         let needs_no_taint = self.scenario.needs_no_taint() && !is_unselected;
         let is_not_being_replaced = self.check_not_being_replaced(index);
         let Site { truth, machine, .. } = &mut self.sites[index];
-        let voided = truth.voided.take();
+        let (voided, was_stepping_aside) = (truth.voided.take(), std::mem::take(&mut truth.was_stepping_aside));
         let opens_gate = untaints && self.scenario.has_gate;
         let takes_theirs = (untaints && truth.has_their_taint && !opens_gate) || (uncordons && truth.has_their_cordon);
         // Where ours was left behind and taken off, or went with a Node that has been made again, one that is just like
@@ -184,6 +184,9 @@ impl World {
             let is_untouched = status.repairs.is_empty() && status.faults.is_empty() && !status.progress.adopted;
             return require(session.spec.reboot && is_untouched, || format!("3: {name} stepped aside in mid-work"));
         }
+        if was_stepping_aside && status.repairs.is_empty() {
+            return Ok(());
+        }
         if truth.excused.contains(session.metadata.uid.as_ref().unwrap()) {
             self.count("releases by a person");
             return Ok(());
@@ -206,6 +209,9 @@ impl World {
         require(!status.reason.is_empty(), || format!("9: the session of {name} shows no reason"))?;
         if let Some(was) = before.status.as_ref().filter(|was| was.release.is_some() && status.release.is_none()) {
             truth.voided = was.validation.as_ref().and_then(|handoff| handoff.request_uid.clone());
+        }
+        if before.status.as_ref().is_some_and(|was| was.steps_aside) && !status.steps_aside {
+            truth.was_stepping_aside = new.is_isolating();
         }
         let is_for_fault = new.spec.origin.is_some();
         let is_admitted = new.is_isolating() && !before.is_isolating();

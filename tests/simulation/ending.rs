@@ -230,10 +230,12 @@ impl World {
                 }
                 None if site.truth.may_be_left_isolated() && has_marks_without_session(&controller.fleet, name) => {}
                 None => {
-                    // With a session, both copies of its record can be lost, or a write of its can land after the next
-                    // session has taken over. What is not known to be ours then stays.
+                    // With a session, both copies of its record can be lost, or a write of its can land or be seen
+                    // only after the next session has taken over. What is not known to be ours then stays.
                     let is_unknown = site.truth.sessions_were_lost
-                        && (site.truth.health_was_lost || self.counts.contains_key("late writes landed"));
+                        && (site.truth.health_was_lost
+                            || site.truth.were_lost_in_mid_write
+                            || self.counts.contains_key("late writes landed"));
                     let is_stranded = (is_tainted && !site.truth.was_tainted && !is_unknown)
                         || (is_cordoned && !site.truth.was_cordoned && !is_unknown)
                         || node.is_marked_held()

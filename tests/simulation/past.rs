@@ -5,7 +5,7 @@ use std::{sync::Arc, time::Duration};
 use jiff::SignedDuration;
 use kube::ResourceExt;
 use sickbay_api::{Quarantine, ValidationRequest, keys::ORIGINAL_UID_ANNOTATION};
-use sickbay_core::fleet::LONGEST_WRITE;
+use sickbay_core::{effect::Effect, fleet::LONGEST_WRITE};
 
 use crate::{
     server::{Custom, Server},
@@ -22,8 +22,8 @@ type Backup = (Vec<Arc<Quarantine>>, Vec<Arc<ValidationRequest>>);
 #[derive(Default)]
 pub struct Copies {
     backup: Option<Backup>,
-    /// The sessions that a restore or the CRD's deletion has taken, as they were then. A write of theirs may still be on its way.
-    lost: Vec<Arc<Quarantine>>,
+    /// The sessions that a restore or a deletion has taken, as they were then. A write of theirs may still be on its way.
+    pub lost: Vec<Arc<Quarantine>>,
     /// With what was true of each Node at that time, and the policy's name.
     etcd: Option<(Server, Vec<Truth>, &'static str)>,
 }
@@ -109,7 +109,9 @@ impl World {
     }
 
     fn note_lost_history(&mut self) {
+        let is_on_its_way = self.controller.sent.iter().any(|sent| matches!(sent.action, Some(Effect::Node(_))));
         for site in &mut self.sites {
+            site.truth.were_lost_in_mid_write |= is_on_its_way || self.server.nodes.has_news();
             (site.truth.repairs_in_a_row, site.truth.sessions_were_lost) = (0, true);
         }
     }

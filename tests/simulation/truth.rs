@@ -29,6 +29,8 @@ pub struct Truth {
     pub excused: Vec<String>,
     /// The request whose pass a release rested on until a fault voided it. Its write may be on its way until our next.
     pub voided: Option<String>,
+    /// The same for a session that was stepping aside until a fault or a person wanted it after all.
+    pub was_stepping_aside: bool,
     pub repairs: Vec<String>,
     pub repairs_in_a_row: u32,
     /// The UIDs of the pods that were there when the latest drain began. Later ones may land at any moment.
@@ -48,6 +50,8 @@ pub struct Truth {
     pub health_was_lost: bool,
     /// Sessions have gone, or gone back, without a release.
     pub sessions_were_lost: bool,
+    /// That happened while the controller had yet to see some write to a Node.
+    pub were_lost_in_mid_write: bool,
     pub was_rolled_back: bool,
     /// A session has closed and left its marks for a later fault.
     pub was_handed_over: bool,
@@ -84,6 +88,7 @@ impl Truth {
         (self.is_touched, self.has_their_cordon, self.has_their_taint) =
             (then.is_touched, then.has_their_cordon, then.has_their_taint);
         (self.settling, self.voided, self.seen_pods) = (then.settling, then.voided.clone(), then.seen_pods.clone());
+        self.was_stepping_aside = then.was_stepping_aside;
         self.expose_gpu();
         self.passes.extend(then.passes.iter().cloned());
         self.approvals += then.approvals;
@@ -169,7 +174,10 @@ impl World {
             truth.dismissed = truth.reported;
         }
         truth.repairs_in_a_row = 0;
-        truth.was_session_deleted |= request == Misfortune::SessionDeleted;
+        if request == Misfortune::SessionDeleted {
+            truth.was_session_deleted = true;
+            self.copies.lost.push(session.clone());
+        }
         truth
             .excused
             .extend(session.uid().filter(|_| matches!(request, Misfortune::ReleaseNow | Misfortune::SessionDeleted)));
