@@ -8,7 +8,7 @@ use sickbay_api::{
     NodeHealth, NodeRollout, Quarantine,
     keys::{PAUSED_FOR_RESET, QUARANTINE_TAINT, SESSION_ANNOTATION},
     order::Order,
-    policy::IsolationMode,
+    policy::{IsolationMode, RepairAction},
     quarantine::{Attempt, Extent, Outcome, Phase},
     validation_request::RequestPhase,
 };
@@ -326,8 +326,10 @@ impl World {
         let site = &mut self.sites[index];
         let truth = &mut site.truth;
         let has_no_memory = truth.state_was_lost && (truth.health_was_lost || truth.was_rolled_back);
-        // A rollback may undo the record of a repair. It is then made again only for a fault that the machine still has.
-        let may_repeat = has_no_memory || (truth.was_rolled_back && site.machine.has_fault());
+        // A rollback may undo the record of a repair. It is then made again only for a fault that the machine still has,
+        // or if it was a power cycle that has brought no new boot, since nothing else shows one.
+        let is_still_due = site.machine.has_fault() || truth.cycled_in_boot == Some(site.machine.boot);
+        let may_repeat = has_no_memory || (truth.was_rolled_back && is_still_due);
         require(!truth.repairs.iter().any(|it| it == id) || may_repeat, || format!("5: {id} ran twice"))?;
         truth.repairs.push(id.into());
         let is_its =
@@ -335,6 +337,9 @@ impl World {
         let session = self.server.sessions.all().find(is_its);
         let node_uid = self.server.nodes.get(name).and_then(|node| node.uid());
         let status = session.and_then(|session| session.status.as_ref());
+        if status.iter().flat_map(|it| &it.repairs).any(|it| it.id == id && it.action == RepairAction::PowerCycle) {
+            truth.cycled_in_boot = Some(site.machine.boot);
+        }
         if truth.health_was_lost && status.is_none_or(|status| Some(&status.node_uid) != node_uid.as_ref()) {
             // The order was accepted, and then its Node was deleted.
             return Ok(());

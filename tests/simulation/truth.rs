@@ -32,6 +32,8 @@ pub struct Truth {
     /// The same for a session that was stepping aside until a fault or a person wanted it after all.
     pub was_stepping_aside: bool,
     pub repairs: Vec<String>,
+    /// The boot in which the latest power cycle began.
+    pub cycled_in_boot: Option<u32>,
     pub repairs_in_a_row: u32,
     /// The UIDs of the pods that were there when the latest drain began. Later ones may land at any moment.
     pub seen_pods: Vec<String>,

@@ -236,6 +236,12 @@ pub fn withdraw_order(health: &NodeHealth, attempt: &Attempt) -> Flow {
     })
 }
 
+/// Changes the NodeHealth, so that any write of an order that another session still has on its way conflicts.
+pub fn fence_orders(target: Target) -> Flow {
+    let token = format!("adopted by {}", target.session.uid().unwrap_or_default());
+    write_health(target.health, |spec| spec.report_request = Some(token))
+}
+
 /// Such an order must not be sent again: a second withdrawal would write the same token, and so change nothing.
 pub fn was_withdrawn(health: &NodeHealth, attempt: &Attempt) -> bool {
     health.spec.report_request == Some(withdrawal_token(attempt))

@@ -14,7 +14,7 @@ use super::{
 };
 use crate::{
     effect::{Call, Flow, write_health},
-    fleet::Target,
+    fleet::{Target, late_writes},
     gpu_operator::operands,
     isolation::{Level, left_behind},
     reason::Reason,
@@ -116,6 +116,11 @@ fn hold_node(turn: &mut Turn, work: &mut Work) -> Flow {
     let has_paused_clients = turn.isolated.marks.has_paused_clients() || operands::is_paused_for_reset(target.node);
     let is_resetting = repair::is_resetting(target, turn.case.attempts.iter().chain(attempt))
         || (has_paused_clients && repair::has_order_of_lost_session(target));
+    let has_just_adopted = turn.isolated.progress.is_adopted && matches!(work, Work::Choosing(_));
+    if has_just_adopted && !is_resetting && operands::is_paused_for_reset(target.node) {
+        // The GPU's clients are about to come back, and the order of the lost session that paused them may be on its way.
+        late_writes::fence_orders(target)?;
+    }
     widening::hold(turn, Some(work), level, is_resetting)?;
     let attempt = work.attempt();
     write_health(target.health, |spec| {

@@ -313,6 +313,24 @@ fn the_gpus_clients_stay_paused_while_a_lost_sessions_reset_runs() {
 }
 
 #[test]
+fn a_lost_sessions_order_that_is_on_its_way_cannot_land_once_the_clients_are_back() {
+    let node = format!("metadata: {{labels: {{{OPERAND_LABEL}: 'true'}}}}");
+    let ladder = "repair: {steps: [{action: ResetGpu}]}";
+    let mut bench = faulty(ladder, &node, "{action: ResetGpu, clears: GpuReset}");
+    let mut health = bench.health("n");
+    health["spec"]["order"].take();
+    bench.put(Input::Health, health);
+    let read_by_the_order = bench.health("n")["metadata"]["resourceVersion"].take();
+    bench.policy(&format!("{{{ladder}, limits: {{maxDisrupted: 0}}}}"));
+    let backup = bench.session_object("n-1");
+    restore(&mut bench, backup, false);
+    assert_eq!(bench.node_object("n")["metadata"]["labels"][OPERAND_LABEL], "true");
+    let health = bench.health("n");
+    assert_ne!(health["metadata"]["resourceVersion"], read_by_the_order);
+    assert!(health["spec"]["reportRequest"].as_str().is_some_and(|it| it.starts_with("adopted by")), "{health}");
+}
+
+#[test]
 fn a_cordon_that_comes_after_the_hand_off_is_on_record_before_it_is_set() {
     let rules = "ruleSets: [{name: gpu, match: fault.fatal, cordon: {shouldCordon: true}}]";
     let mut bench = healthy(&format!("{rules}\nvalidation: {{retainTaints: false}}"));
