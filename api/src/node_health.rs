@@ -127,7 +127,8 @@ pub struct NodeHealthStatus {
     /// The latest order that the agent took.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub order: Option<OrderProgress>,
-    /// That order is Failed only because it came back from a backup or a rollback of etcd. Nothing was tried.
+    /// That order is Failed only because it was withdrawn, or came back from a backup or a rollback of etcd. Nothing was
+    /// tried.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub order_is_stale: bool,
     /// That order is Failed only because its GPU was to be reset alone, and the hardware resets others with it. Nothing was

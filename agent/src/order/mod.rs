@@ -1,7 +1,8 @@
 //! What to do about the controller's order. No I/O.
 //!
 //! An order runs at most once. The agent accepts it with a conditional write, saves it as started, and starts it before
-//! its deadline. It never starts an order that an earlier process accepted, nor one from the [`Past`].
+//! its deadline. It never starts an order that an earlier process accepted, one that it has seen withdrawn, or one from
+//! the [`Past`].
 
 mod taken;
 #[cfg(test)]
@@ -106,7 +107,7 @@ pub fn next(facts: &Facts) -> Next {
     } else if facts.past.has_brought(order, facts.health) {
         // The report has room for one order, and a release must go on waiting for one that runs.
         let is_busy = facts.remembered.is_some_and(OrderProgress::may_still_run);
-        if is_busy { Next::Nothing } else { Next::Record(TakenOrder::stale(order)) }
+        if is_busy { Next::Nothing } else { Next::Record(TakenOrder::stale(order, "came back from a backup")) }
     } else if let Some(why) = facts.allowed.refusal(order.action) {
         Next::Record(TakenOrder::new(order, OrderState::Failed, why))
     } else {
@@ -120,7 +121,11 @@ fn resolve_published(published: &OrderProgress, facts: &Facts) -> Option<Next> {
     let mut taken = TakenOrder::from_report(published, facts.health.spec.order.as_ref());
     taken.needs_node = facts.health.status.as_ref().is_some_and(|report| report.order_needs_node);
     let claim = facts.claim.filter(|claim| claim.order.id == published.id && published.state == OrderState::Accepted);
+    let is_still_asked = facts.health.spec.order.as_ref().is_some_and(|order| order.id == published.id);
     match claim {
+        // A rollback of etcd gives out version numbers again, so an acceptance can land on the very write that withdrew
+        // its order. The controller has then gone on as if nothing will run.
+        Some(claim) if !is_still_asked => Some(Next::Record(TakenOrder::stale(&claim.order, "was withdrawn"))),
         Some(claim) if claim.is_in_time(facts.now) => Some(Next::Start(claim.clone())),
         Some(_) => Some(Next::Record(taken.failed("the order could not start before its deadline"))),
         // To start an order this process had to replace the report, so no earlier process's order is still in it.

@@ -10,7 +10,7 @@ pub struct TakenOrder {
     /// Missing from reports, and from the state files of release 0.1.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     action: Option<OrderAction>,
-    /// It was refused as an order from the past.
+    /// It was refused because it came from the past, or had been withdrawn.
     #[serde(default, rename = "isStale", skip_serializing_if = "std::ops::Not::not")]
     pub is_stale: bool,
     /// It was refused because other GPUs would have been reset too.
@@ -29,10 +29,10 @@ impl TakenOrder {
     }
 
     /// The state is `Failed` because an older controller would take a new one for an order that may still run.
-    pub fn stale(order: &Order) -> Self {
+    pub fn stale(order: &Order, what_happened: &str) -> Self {
         Self {
             is_stale: true,
-            ..Self::new(order, OrderState::Failed, "not started: the order came back from a backup")
+            ..Self::new(order, OrderState::Failed, &format!("not started: the order {what_happened}"))
         }
     }
 

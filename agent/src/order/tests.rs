@@ -41,6 +41,17 @@ fn an_order_starts_only_once_its_acceptance_is_seen() {
 }
 
 #[test]
+fn an_accepted_order_does_not_start_once_the_spec_shows_it_withdrawn() {
+    let claim = Claim { order: order(), at: Instant::now() };
+    for asked in [None, Some(Order { id: "next".into(), ..order() })] {
+        let mut accepted = health(Some(OrderState::Accepted));
+        accepted.spec.order = asked;
+        let Next::Record(taken) = next(&Facts { claim: Some(&claim), ..facts(&accepted) }) else { panic!("it starts") };
+        assert_eq!((taken.progress.id, taken.progress.state, taken.is_stale), (order().id, OrderState::Failed, true));
+    }
+}
+
+#[test]
 fn a_late_start_fails() {
     let claim = Claim { order: order(), at: Instant::now() };
     let accepted = health(Some(OrderState::Accepted));
