@@ -48,15 +48,21 @@ pub fn step(facts: &Facts, case: &mut Case, release: &mut Release, remains: &mut
         Grounds::SteppingAside => Next::Pending(Wait::None, release.grounds.why()),
         _ => Next::Close(replacing::outcome(case, release.grounds.outcome()), release.grounds.why()),
     };
-    let Remains { isolated: Some(isolated), repairing, wait } = remains else {
+    let (target, Remains { isolated, repairing, wait }) = (facts.target, remains);
+    let Some(isolated) = isolated else {
         acknowledge(facts, case, release)?;
         if matches!(release.grounds, Grounds::Request) && remaining_trigger(facts).is_none() {
-            // An earlier session may have left a GPU tainted.
-            device::lift(facts.target.world, facts.target.node, facts.target.health)?;
+            // An earlier session may have left a GPU tainted, and its reset may still be running.
+            if let Some(blocker) = device::tainted(target.health).and_then(|_| order_under_way(target)) {
+                *wait = wait.on(target.world, why, &blocker);
+                *why = blocker.why;
+                return Continue(Next::Stay);
+            }
+            device::lift(target.world, target.node, target.health)?;
         }
         return Continue(ending);
     };
-    let (target, mut turn) = (facts.target, Turn { facts, case, isolated, why });
+    let mut turn = Turn { facts, case, isolated, why };
     // Until the node is back in service, a new fault or a reboot still voids the proof.
     if let Grounds::Proof(handoff) = &release.grounds
         && let Some(next) = validating::void_if_overtaken(&mut turn, handoff)
@@ -68,7 +74,7 @@ pub fn step(facts: &Facts, case: &mut Case, release: &mut Release, remains: &mut
         return Continue(Next::choose(Reason::Isolating.because(target.cause())));
     }
     acknowledge(facts, turn.case, release)?;
-    let is_forced = target.session.spec.release == Some(ReleaseRequest::Force);
+    let is_forced = is_forced(target);
     let is_settled = settle_repairs(&mut turn, repairing, wait, is_forced)?;
     if !is_settled && !is_forced || awaits_power_on(&mut turn, wait, is_forced) {
         // The wait may be long, so the node is held as usual meanwhile. That takes the release's mark off it.
@@ -178,7 +184,6 @@ fn awaits_power_on(turn: &mut Turn, wait: &mut Wait, is_forced: bool) -> bool {
 /// Whether no repair can disturb the node any more. A forced release stops following them.
 fn settle_repairs(turn: &mut Turn, open: &mut Option<Repairing>, wait: &mut Wait, is_forced: bool) -> Flow<bool> {
     let target = turn.facts.target;
-    let force = || format!("To release it at once all the same, run `sickbay release {} --force`", target.node.name());
     if let Some(Repairing { attempt, .. }) = open {
         match repairing::follow(turn, attempt, None)? {
             Course::Withdrawn | Course::Ended(..) => {}
@@ -191,17 +196,14 @@ fn settle_repairs(turn: &mut Turn, open: &mut Option<Repairing>, wait: &mut Wait
                 turn.isolated.has_slot &= !replace::is_parked(target.world, attempt);
                 *wait =
                     if attempt.is_overdue() { Wait::Overdue(attempt.deadline) } else { Wait::Until(attempt.deadline) };
-                *turn.why = Reason::RepairUnderWay.because(message).hint(force());
+                *turn.why = Reason::RepairUnderWay.because(message).hint(how_to_force(target));
                 return Continue(false);
             }
         }
         *open = None;
     }
-    let blocker = if let Some(order) = target.running_order().filter(|_| !is_forced) {
-        let message =
-            format!("the agent may still carry out order {}, so the release waits for its end or a reboot", order.id);
-        let why = Reason::OrderMayStillRun.because(message);
-        Blocker { why: why.hint(force()), patience: Period::seconds(0) }
+    let blocker = if let Some(blocker) = order_under_way(target) {
+        blocker
     } else if let Some(why) = repair::settle(target, &mut turn.case.attempts)? {
         Blocker { why, patience: repair::SETTLES_WITHIN }
     } else if let Some(why) =
@@ -214,4 +216,21 @@ fn settle_repairs(turn: &mut Turn, open: &mut Option<Repairing>, wait: &mut Wait
     *wait = wait.on(target.world, turn.why, &blocker);
     *turn.why = blocker.why;
     Continue(false)
+}
+
+/// An order that the agent has accepted cannot be called off, so only a forced release goes ahead beside it.
+fn order_under_way(target: Target) -> Option<Blocker> {
+    let order = target.running_order().filter(|_| !is_forced(target))?;
+    let message =
+        format!("the agent may still carry out order {}, so the release waits for its end or a reboot", order.id);
+    let why = Reason::OrderMayStillRun.because(message).hint(how_to_force(target));
+    Some(Blocker { why, patience: Period::seconds(0) })
+}
+
+fn is_forced(target: Target) -> bool {
+    target.session.spec.release == Some(ReleaseRequest::Force)
+}
+
+fn how_to_force(target: Target) -> String {
+    format!("To release it at once all the same, run `sickbay release {} --force`", target.node.name())
 }

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 use sickbay_api::quarantine::Extent;
 use sickbay_core::{
     attention::{self, Clock},
-    fleet::Subject,
+    fleet::{Input, Subject},
 };
 
 use crate::{
@@ -361,6 +361,26 @@ fn a_lost_session_leaves_its_gpu_tainted_and_listed_until_another_takes_over() {
     bench.policy(POLICY);
     run_without_gap(&mut bench);
     assert_eq!((extent(&bench), bench.dra.rules), (Extent::Device, rules));
+}
+
+#[test]
+fn the_release_of_a_lost_sessions_gpu_waits_for_its_reset_unless_it_is_forced() {
+    for is_forced in [false, true] {
+        let mut bench = hit("{}");
+        bench.report_order("n", "Started", json!({}));
+        bench.delete_policy("p");
+        bench.lose_session("n-1");
+        bench.put(Input::Session, json!({"metadata": {"name": "n-lift"}, "spec": {"nodeName": "n", "release": "Now"}}));
+        bench.pass("1m");
+        assert_eq!((bench.state("n"), bench.dra.tainted()), ("Held/OrderMayStillRun".into(), vec!["n/gpu-0".into()]));
+        if is_forced {
+            bench.ask("n", "release: Force");
+        } else {
+            bench.report("n", json!({"order": {"state": "Completed"}}));
+            bench.run();
+        }
+        assert_eq!((bench.state("n"), bench.dra.tainted().len()), ("Closed/ReleaseRequested".into(), 0));
+    }
 }
 
 #[test]
