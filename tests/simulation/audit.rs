@@ -24,6 +24,7 @@ use crate::{
     one_gpu::narrowed_to,
     scenario::{CLIENT_LABEL, MAX_ATTEMPTS},
     server::open_sessions,
+    truth::CalledOff,
     world::{Site, World},
 };
 
@@ -129,14 +130,13 @@ impl World {
         require(!is_unprotected(after) || is_unprotected(before), || {
             format!("2: the guard would refuse this write of {name}")
         })?;
-        let is_unselected =
-            open_sessions(&self.server, name).chain(self.copies.lost_on(name)).any(|it| it.policy().is_empty());
+        let is_unselected = self.copies.open_or_lost(&self.server, name).any(|it| it.policy().is_empty());
         let unguards = before.is_marked_held() && !after.is_marked_held() && !has_taint(after, QUARANTINE_TAINT);
         let is_by_cordon = self.scenario.isolation != IsolationMode::Taint;
         let needs_no_taint = self.scenario.needs_no_taint() && !is_unselected;
         let is_not_being_replaced = self.check_not_being_replaced(index);
         let Site { truth, machine, .. } = &mut self.sites[index];
-        let (voided, was_stepping_aside) = (truth.voided.take(), std::mem::take(&mut truth.was_stepping_aside));
+        let called_off = truth.called_off.take();
         let opens_gate = untaints && self.scenario.has_gate;
         let takes_theirs = (untaints && truth.has_their_taint && !opens_gate) || (uncordons && truth.has_their_cordon);
         // Where ours was left behind and taken off, or went with a Node that has been made again, one that is just like
@@ -146,7 +146,7 @@ impl World {
         require(has_taint(before, FOREIGN_TAINT) == has_taint(after, FOREIGN_TAINT) && !takes_theirs, || {
             format!("4: someone else's taint or cordon on {name} was changed")
         })?;
-        let session = open_sessions(&self.server, name).chain(self.copies.lost_on(name)).find(|it| {
+        let session = self.copies.open_or_lost(&self.server, name).find(|it| {
             it.is_isolating() && it.status.as_ref().map(|status| &status.node_uid) == before.metadata.uid.as_ref()
         });
         let taints = !has_taint(before, QUARANTINE_TAINT) && has_taint(after, QUARANTINE_TAINT);
@@ -168,8 +168,11 @@ impl World {
         if !(uncordons || unguards || drops_taint) {
             return Ok(());
         }
-        if is_left_behind && !uncordons && !drops_taint && !before.spec.unschedulable {
-            // Someone has taken off what a lost session left, and the guard's label follows.
+        let has_no_holder =
+            truth.may_be_left_isolated() && !open_sessions(&self.server, name).any(|it| it.isolates_node());
+        if has_no_holder && !uncordons && !drops_taint && !before.spec.unschedulable {
+            // Someone has taken off what a lost session left, and the guard's label follows. The next session may by now
+            // hold one GPU, which does not hold the node.
             return Ok(());
         }
         if is_by_cordon && uncordons {
@@ -184,7 +187,7 @@ impl World {
             let is_untouched = status.repairs.is_empty() && status.faults.is_empty() && !status.progress.adopted;
             return require(session.spec.reboot && is_untouched, || format!("3: {name} stepped aside in mid-work"));
         }
-        if was_stepping_aside && status.repairs.is_empty() {
+        if called_off == Some(CalledOff::SteppingAside) && status.repairs.is_empty() {
             return Ok(());
         }
         if truth.excused.contains(session.metadata.uid.as_ref().unwrap()) {
@@ -192,7 +195,8 @@ impl World {
             return Ok(());
         }
         let request = session.status.as_ref().and_then(|status| status.validation.as_ref()?.request_uid.as_ref());
-        let request = request.or(voided.as_ref());
+        let voided = if let Some(CalledOff::Proof { request_uid }) = &called_off { Some(request_uid) } else { None };
+        let request = request.or(voided);
         let is_proved = truth.passes.iter().any(|pass| Some(&pass.request_uid) == request && pass.is_confirmed);
         self.count("releases on proof");
         require(is_proved, || format!("3: {name} was released without proof"))
@@ -208,10 +212,11 @@ impl World {
         require(before.is_open(), || format!("7: the closed session of {name} was written"))?;
         require(!status.reason.is_empty(), || format!("9: the session of {name} shows no reason"))?;
         if let Some(was) = before.status.as_ref().filter(|was| was.release.is_some() && status.release.is_none()) {
-            truth.voided = was.validation.as_ref().and_then(|handoff| handoff.request_uid.clone());
+            let request_uid = was.validation.as_ref().and_then(|handoff| handoff.request_uid.clone());
+            truth.called_off = request_uid.map(|request_uid| CalledOff::Proof { request_uid });
         }
         if before.status.as_ref().is_some_and(|was| was.steps_aside) && !status.steps_aside {
-            truth.was_stepping_aside = new.is_isolating();
+            truth.called_off = new.is_isolating().then_some(CalledOff::SteppingAside);
         }
         let is_for_fault = new.spec.origin.is_some();
         let is_admitted = new.is_isolating() && !before.is_isolating();

@@ -17,7 +17,7 @@ impl World {
     pub fn audit_acknowledgement(&self, before: &NodeHealth, new: &NodeHealth) -> Verdict {
         let name = new.name_any();
         let truth = &self.sites[self.index_of(&name)].truth;
-        let sessions = open_sessions(&self.server, &name).chain(self.copies.lost_on(&name));
+        let sessions = self.copies.open_or_lost(&self.server, &name);
         let mut releases = sessions.filter_map(|it| it.status.as_ref()?.release.as_ref());
         let is_on_proof = releases.any(|release| release.outcome == Outcome::Recovered);
         let mut repairs = open_sessions(&self.server, &name).flat_map(|it| &it.status).flat_map(|it| &it.repairs);

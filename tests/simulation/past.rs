@@ -8,7 +8,7 @@ use sickbay_api::{Quarantine, ValidationRequest, keys::ORIGINAL_UID_ANNOTATION};
 use sickbay_core::{effect::Effect, fleet::LONGEST_WRITE};
 
 use crate::{
-    server::{Custom, Server},
+    server::{Custom, Server, open_sessions},
     table::Table,
     truth::Truth,
     world::World,
@@ -38,9 +38,10 @@ fn restore<K: Custom>(table: &mut Table<K>, backup: Vec<Arc<K>>, now: jiff::Time
 }
 
 impl Copies {
-    /// Latest first.
-    pub fn lost_on<'s>(&'s self, node: &'s str) -> impl Iterator<Item = &'s Arc<Quarantine>> {
-        self.lost.iter().rev().filter(move |session| session.is_open() && session.spec.node_name == node)
+    /// The sessions that a write to the node may come from: the open ones, and then the lost ones, latest first.
+    pub fn open_or_lost<'s>(&'s self, server: &'s Server, node: &'s str) -> impl Iterator<Item = &'s Arc<Quarantine>> {
+        let lost = self.lost.iter().rev().filter(move |session| session.is_open() && session.spec.node_name == node);
+        open_sessions(server, node).chain(lost)
     }
 }
 
@@ -109,9 +110,11 @@ impl World {
     }
 
     fn note_lost_history(&mut self) {
-        let is_on_its_way = self.controller.sent.iter().any(|sent| matches!(sent.action, Some(Effect::Node(_))));
         for site in &mut self.sites {
-            site.truth.were_lost_in_mid_write |= is_on_its_way || self.server.nodes.has_news();
+            let name = site.machine.name;
+            let mut sent = self.controller.sent.iter().flat_map(|sent| &sent.action);
+            let is_on_its_way = sent.any(|action| matches!(action, Effect::Node(patch) if patch.node().name() == name));
+            site.truth.were_lost_in_mid_write |= is_on_its_way || self.server.nodes.has_news_of(name);
             (site.truth.repairs_in_a_row, site.truth.sessions_were_lost) = (0, true);
         }
     }

@@ -114,6 +114,15 @@ impl<K: Resource + Clone> Table<K> {
         self.list_is_due || !self.undelivered.is_empty()
     }
 
+    pub fn has_news_of(&self, name: &str) -> bool {
+        let concerns = |event: &Event<Arc<K>>| match event {
+            Event::Apply(object) | Event::Delete(object) => object.name_any() == name,
+            // The controller takes in a list only once it is complete.
+            Event::Init | Event::InitApply(_) | Event::InitDone => true,
+        };
+        self.list_is_due || self.undelivered.iter().any(concerns)
+    }
+
     /// The watch breaks. The list that follows hides every event that was still to be delivered.
     pub fn break_watch(&mut self) -> Vec<Update<K>> {
         self.list_is_due = true;

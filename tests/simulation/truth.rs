@@ -21,16 +21,21 @@ pub struct Pass {
     pub is_confirmed: bool,
 }
 
+/// The grounds of a release that a fault or a person has called off.
+#[derive(Clone, PartialEq)]
+pub enum CalledOff {
+    Proof { request_uid: String },
+    SteppingAside,
+}
+
 /// What has really happened to one node.
 #[derive(Clone, Default)]
 pub struct Truth {
     pub passes: Vec<Pass>,
     /// The UIDs of the sessions that a person has released or deleted.
     pub excused: Vec<String>,
-    /// The request whose pass a release rested on until a fault voided it. Its write may be on its way until our next.
-    pub voided: Option<String>,
-    /// The same for a session that was stepping aside until a fault or a person wanted it after all.
-    pub was_stepping_aside: bool,
+    /// The write of this release may still land, until our next write of the Node.
+    pub called_off: Option<CalledOff>,
     pub repairs: Vec<String>,
     /// The boot in which the latest power cycle began.
     pub cycled_in_boot: Option<u32>,
@@ -52,7 +57,7 @@ pub struct Truth {
     pub health_was_lost: bool,
     /// Sessions have gone, or gone back, without a release.
     pub sessions_were_lost: bool,
-    /// That happened while the controller had yet to see some write to a Node.
+    /// That happened while the controller had yet to see some write to this Node.
     pub were_lost_in_mid_write: bool,
     pub was_rolled_back: bool,
     /// A session has closed and left its marks for a later fault.
@@ -89,8 +94,8 @@ impl Truth {
     pub fn roll_back(&mut self, then: &Self) {
         (self.is_touched, self.has_their_cordon, self.has_their_taint) =
             (then.is_touched, then.has_their_cordon, then.has_their_taint);
-        (self.settling, self.voided, self.seen_pods) = (then.settling, then.voided.clone(), then.seen_pods.clone());
-        self.was_stepping_aside = then.was_stepping_aside;
+        (self.settling, self.called_off, self.seen_pods) =
+            (then.settling, then.called_off.clone(), then.seen_pods.clone());
         self.expose_gpu();
         self.passes.extend(then.passes.iter().cloned());
         self.approvals += then.approvals;
