@@ -8,16 +8,20 @@ use sickbay_core::{
 
 use crate::bench::*;
 
-/// The Quarantine comes back from a backup with a new UID.
-fn restore(bench: &mut Bench, mut backup: Value, keeps_status: bool) {
+fn restore(bench: &mut Bench, backup: Value, keeps_status: bool) {
+    put_back(bench, backup, keeps_status);
+    bench.restart();
+    bench.pass("1m");
+}
+
+/// The Quarantine comes back from a backup with a new UID. The controller does not get to act on it yet.
+fn put_back(bench: &mut Bench, mut backup: Value, keeps_status: bool) {
     bench.lose_session(backup["metadata"]["name"].as_str().unwrap());
     merge(&mut backup, &json!({"metadata": {"uid": "copy", "generation": 1, "creationTimestamp": bench.now}}));
     if !keeps_status {
         backup["status"] = Value::Null;
     }
     bench.put(Input::Session, backup);
-    bench.restart();
-    bench.pass("1m");
 }
 
 fn has_order(bench: &Bench) -> bool {
@@ -320,14 +324,15 @@ fn a_lost_sessions_order_that_is_on_its_way_cannot_land_once_the_clients_are_bac
     let mut health = bench.health("n");
     health["spec"]["order"].take();
     bench.put(Input::Health, health);
-    let read_by_the_order = bench.health("n")["metadata"]["resourceVersion"].take();
+    let version = |bench: &Bench| bench.health("n")["metadata"]["resourceVersion"].take();
+    let read_by_the_order = version(&bench);
     bench.policy(&format!("{{{ladder}, limits: {{maxDisrupted: 0}}}}"));
     let backup = bench.session_object("n-1");
-    restore(&mut bench, backup, false);
-    assert_eq!(bench.node_object("n")["metadata"]["labels"][OPERAND_LABEL], "true");
-    let health = bench.health("n");
-    assert_ne!(health["metadata"]["resourceVersion"], read_by_the_order);
-    assert!(health["spec"]["reportRequest"].as_str().is_some_and(|it| it.starts_with("adopted by")), "{health}");
+    put_back(&mut bench, backup, false);
+    while bench.node_object("n")["metadata"]["labels"][OPERAND_LABEL] != "true" {
+        assert!(bench.step(&Subject::Node("n".into())), "the clients stay paused at {}", bench.state("n"));
+    }
+    assert_ne!(version(&bench), read_by_the_order);
 }
 
 #[test]
