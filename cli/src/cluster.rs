@@ -21,7 +21,7 @@ use kube::{
 use serde::de::DeserializeOwned;
 use sickbay_api::{Period, keys::OWN_POD_LABEL, text::printable};
 use sickbay_core::fleet::{Fleet, Input, store::Update};
-use sickbay_runtime::{guard::Guard, now};
+use sickbay_runtime::{now, parsed::Parsed};
 use tokio::sync::OnceCell;
 
 #[derive(Args)]
@@ -153,7 +153,7 @@ impl Feed {
     where
         K: Resource<DynamicType = ()> + Clone + DeserializeOwned + Debug + Send + 'static,
     {
-        let events = watcher::watcher(cluster.all::<Guard<K>>(), config).default_backoff();
+        let events = watcher::watcher(cluster.all::<Parsed<K>>(), config).default_backoff();
         let mut items = events.map(move |event| event.map(|event| read(event, wrap))).boxed();
         while let Some(item) = cluster.in_time(items.next()).await? {
             let item = item.map_err(|error| match error {
@@ -194,16 +194,16 @@ impl Feed {
     }
 }
 
-fn read<K: Resource<DynamicType = ()>>(event: Event<Guard<K>>, wrap: fn(Update<K>) -> Input) -> Item {
-    let (guard, rebuild): (_, fn(K) -> Event<K>) = match event {
+fn read<K: Resource<DynamicType = ()>>(event: Event<Parsed<K>>, wrap: fn(Update<K>) -> Input) -> Item {
+    let (parsed, rebuild): (_, fn(K) -> Event<K>) = match event {
         Event::Init => return Item::Input(wrap(Update::Watched(Event::Init)).into()),
         Event::InitDone => return Item::Listed(wrap(Update::Watched(Event::InitDone)).into()),
-        Event::InitApply(guard) => (guard, Event::InitApply),
-        Event::Apply(guard) => (guard, Event::Apply),
-        Event::Delete(guard) => (guard, Event::Delete),
+        Event::InitApply(parsed) => (parsed, Event::InitApply),
+        Event::Apply(parsed) => (parsed, Event::Apply),
+        Event::Delete(parsed) => (parsed, Event::Delete),
     };
-    let name = guard.name_any();
-    match guard.0 {
+    let name = parsed.name_any();
+    match parsed.0 {
         Ok(object) => Item::Input(wrap(Update::Watched(rebuild(object))).into()),
         Err(invalid) => Item::Unreadable(format!("{} {name} cannot be read: {}", K::kind(&()), invalid.error)),
     }

@@ -4,9 +4,9 @@ pub mod clock;
 mod credentials;
 #[cfg(feature = "daemon")]
 pub mod endpoints;
-pub mod guard;
 #[cfg(feature = "daemon")]
 pub mod logs;
+pub mod parsed;
 pub mod watch;
 
 use std::{path::Path, process::ExitCode, time::Duration};

@@ -13,7 +13,7 @@ use sickbay_api::{
     HealthPolicy,
     keys::{PAUSE_CONFIG_MAP, REQUEST_LABEL},
 };
-use sickbay_runtime::{REQUEST_TIMEOUT, guard::Guard, watch::watch};
+use sickbay_runtime::{REQUEST_TIMEOUT, parsed::Parsed, watch::watch};
 use tokio::{sync::mpsc::Sender, task::JoinSet};
 
 use sickbay_core::fleet::{Input, store::Update};
@@ -43,12 +43,12 @@ pub fn fleet(client: &Client, namespace: &str, inputs: &Sender<Input>) -> JoinSe
         inputs.clone(),
         trusted(Input::ConfigMap),
     ));
-    watches.spawn(forward(Api::all(client.clone()), all(), inputs.clone(), guarded(Input::Health)));
-    watches.spawn(forward(Api::all(client.clone()), all(), inputs.clone(), guarded(Input::Policy)));
-    watches.spawn(forward(Api::all(client.clone()), all(), inputs.clone(), guarded(Input::Session)));
-    watches.spawn(forward(Api::all(client.clone()), all(), inputs.clone(), guarded(Input::Request)));
-    watches.spawn(forward(Api::all(client.clone()), all(), inputs.clone(), guarded(Input::Rule)));
-    watches.spawn(forward_if_served(Api::all(client.clone()), all(), inputs.clone(), guarded(Input::Rollout)));
+    watches.spawn(forward(Api::all(client.clone()), all(), inputs.clone(), tolerant(Input::Health)));
+    watches.spawn(forward(Api::all(client.clone()), all(), inputs.clone(), tolerant(Input::Policy)));
+    watches.spawn(forward(Api::all(client.clone()), all(), inputs.clone(), tolerant(Input::Session)));
+    watches.spawn(forward(Api::all(client.clone()), all(), inputs.clone(), tolerant(Input::Request)));
+    watches.spawn(forward(Api::all(client.clone()), all(), inputs.clone(), tolerant(Input::Rule)));
+    watches.spawn(forward_if_served(Api::all(client.clone()), all(), inputs.clone(), tolerant(Input::Rollout)));
     watches.spawn(read_revisions(Api::all(client.clone()), inputs.clone()));
     watches
 }
@@ -129,14 +129,14 @@ fn trusted<K>(wrap: impl Fn(Update<K>) -> Input) -> impl Fn(Event<K>) -> Option<
 }
 
 /// An object that cannot be read is treated as absent, so that it stalls neither the watch nor any other node.
-fn guarded<K>(wrap: impl Fn(Update<K>) -> Input) -> impl Fn(Event<Guard<K>>) -> Option<Input>
+fn tolerant<K>(wrap: impl Fn(Update<K>) -> Input) -> impl Fn(Event<Parsed<K>>) -> Option<Input>
 where
     K: Resource<DynamicType = ()>,
 {
     move |event| {
-        let read = |guard: Guard<K>| {
-            let name = guard.name_any();
-            guard.0.map_err(|invalid| {
+        let read = |parsed: Parsed<K>| {
+            let name = parsed.name_any();
+            parsed.0.map_err(|invalid| {
                 let error = sickbay_api::text::printable(&invalid.error, 300);
                 tracing::error!("ignoring {} {name}, which cannot be read: {error}", K::kind(&()));
                 Update::Unreadable(name)
@@ -145,10 +145,12 @@ where
         let update = match event {
             Event::Init => Update::Watched(Event::Init),
             Event::InitDone => Update::Watched(Event::InitDone),
-            Event::InitApply(guard) => Update::Watched(Event::InitApply(read(guard).ok()?)),
-            Event::Apply(guard) => read(guard).map_or_else(|gone| gone, |object| Update::Watched(Event::Apply(object))),
-            Event::Delete(guard) => {
-                read(guard).map_or_else(|gone| gone, |object| Update::Watched(Event::Delete(object)))
+            Event::InitApply(parsed) => Update::Watched(Event::InitApply(read(parsed).ok()?)),
+            Event::Apply(parsed) => {
+                read(parsed).map_or_else(|gone| gone, |object| Update::Watched(Event::Apply(object)))
+            }
+            Event::Delete(parsed) => {
+                read(parsed).map_or_else(|gone| gone, |object| Update::Watched(Event::Delete(object)))
             }
         };
         Some(wrap(update))

@@ -13,7 +13,7 @@ use serde::{
 use serde_json::value::RawValue;
 
 #[derive(Clone, Debug)]
-pub struct Guard<K>(pub Result<K, Box<Unreadable>>);
+pub struct Parsed<K>(pub Result<K, Box<Unreadable>>);
 
 #[derive(Clone, Debug)]
 pub struct Unreadable {
@@ -37,7 +37,7 @@ struct Identity {
 
 /// In a watch's event the `type` must come before the `object`, as the API server writes them. Otherwise serde parses the
 /// object before it gets here, and the text is gone.
-impl<'de, K: DeserializeOwned> Deserialize<'de> for Guard<K> {
+impl<'de, K: DeserializeOwned> Deserialize<'de> for Parsed<K> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let text = <&RawValue>::deserialize(deserializer)?.get();
         let error = match serde_json::from_str(text) {
@@ -51,7 +51,7 @@ impl<'de, K: DeserializeOwned> Deserialize<'de> for Guard<K> {
     }
 }
 
-impl<K: Resource> Resource for Guard<K> {
+impl<K: Resource> Resource for Parsed<K> {
     type DynamicType = K::DynamicType;
     type Scope = K::Scope;
 
@@ -94,20 +94,20 @@ mod tests {
     const BAD: &str =
         r#"{"metadata": {"name": "bad", "managedFields": [{"time": "9999-12-31T23:59:59Z"}], "resourceVersion": "8"}}"#;
 
-    fn summary(guard: &Guard<DynamicObject>) -> (String, Option<String>, bool) {
-        (guard.name_any(), guard.resource_version(), guard.0.is_ok())
+    fn summary(parsed: &Parsed<DynamicObject>) -> (String, Option<String>, bool) {
+        (parsed.name_any(), parsed.resource_version(), parsed.0.is_ok())
     }
 
     #[test]
     fn an_unreadable_object_keeps_its_name_and_version_and_fails_neither_a_list_nor_a_watch() {
         let expected = [("bad".into(), Some("8".into()), false), ("good".into(), Some("7".into()), true)];
         let list = format!(r#"{{"apiVersion": "v1", "items": [{BAD}, {GOOD}], "kind": "List", "metadata": {{}}}}"#);
-        let list: ObjectList<Guard<DynamicObject>> = serde_json::from_str(&list).unwrap();
+        let list: ObjectList<Parsed<DynamicObject>> = serde_json::from_str(&list).unwrap();
         assert_eq!(list.iter().map(summary).collect::<Vec<_>>(), expected);
 
         let watched = [BAD, GOOD].map(|object| {
             match serde_json::from_str(&format!(r#"{{"type": "MODIFIED", "object": {object}}}"#)).unwrap() {
-                WatchEvent::Modified(guard) => Some(summary(&guard)),
+                WatchEvent::Modified(parsed) => Some(summary(&parsed)),
                 _ => None,
             }
         });
