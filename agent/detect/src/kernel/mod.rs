@@ -34,12 +34,7 @@ pub use self::{
     sighting::{Sighting, Stakes},
     time::Time,
 };
-use crate::{
-    config::Config,
-    pci::Address,
-    text::{begins, cut, holds},
-    verdict::Detail,
-};
+use crate::{config::Config, pci::Address, text::cut, verdict::Detail};
 
 /// A longer line is cut here. The kernel's own records are shorter, escapes included.
 pub const MAX_LINE_BYTES: usize = 8192;
@@ -319,7 +314,7 @@ fn without_report_number(text: &str) -> &str {
 /// Takes off each of `prefixes` that is there, in their order.
 #[inline]
 fn without<'a>(text: &'a str, prefixes: &[&str]) -> &'a str {
-    prefixes.iter().fold(text, |text, prefix| if begins(text, prefix) { &text[prefix.len()..] } else { text })
+    prefixes.iter().fold(text, |text, prefix| text.strip_prefix(prefix).unwrap_or(text))
 }
 
 fn hex(text: &str) -> Option<u64> {
@@ -328,9 +323,9 @@ fn hex(text: &str) -> Option<u64> {
 
 #[inline]
 fn starts_with_any(text: &str, starts: &[&str]) -> bool {
-    starts.iter().any(|start| begins(text, start))
+    starts.iter().any(|start| text.starts_with(start))
 }
 
 fn contains_any(text: &str, parts: &[&str]) -> bool {
-    parts.iter().any(|part| holds(text, part))
+    parts.iter().any(|part| text.contains(part))
 }

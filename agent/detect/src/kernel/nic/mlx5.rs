@@ -5,7 +5,7 @@ use sickbay_api::FaultKind;
 use super::{FIRMWARE_FAILED, reset};
 use crate::{
     kernel::{Sighting, split_number, starts_with_any},
-    text::{cut, holds},
+    text::cut,
     verdict::*,
 };
 
@@ -25,7 +25,7 @@ pub fn read(text: &str) -> Option<Sighting> {
             text,
             &["device's health compromised", "health recovery failed", "health recovery flow aborted"],
         )
-        || holds(text, " timeout. Will cause a leak of a command resource")
+        || text.contains(" timeout. Will cause a leak of a command resource")
         || health_report && text.contains("unrecoverable hardware error")
     {
         Some(FIRMWARE_FAILED.guess(true))

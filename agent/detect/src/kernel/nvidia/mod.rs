@@ -11,7 +11,7 @@ use sickbay_api::{FaultKind, Finding};
 pub use self::sxid::Switches;
 use self::xid::Xid;
 use super::{MAX_NAME_CHARACTERS, Sighting, contains_any, failed_probe, split_number, starts_with_any, without};
-use crate::{pci::Address, text::holds, verdict::*};
+use crate::{pci::Address, verdict::*};
 
 const MAX_GPUS: usize = 256;
 const FALLEN_OFF_THE_BUS: u32 = 79;
@@ -167,7 +167,7 @@ fn unusable(gpu: Option<Address>, text: &str) -> Option<Finding> {
     if contains_any(text, &["[NV_ERR_RESET_REQUIRED]", "GPU marked for reset"]) {
         return Some(driver(RESET_GPU, "ResetRequired", "the driver has marked the GPU for a reset"));
     }
-    if holds(text, "uvm encountered global fatal error") {
+    if text.contains("uvm encountered global fatal error") {
         return Some(driver(REBOOT, "UvmFatal", "the unified memory driver has failed until the next boot"));
     }
     if text.starts_with("knvlink") && contains_any(text, &["postRxDetLinkMask failed", "Failed to update Rx Detect"]) {
