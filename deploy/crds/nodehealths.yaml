@@ -897,9 +897,9 @@ spec:
                 description: "That order is a reboot, and its clean shutdown failed: what went wrong, and what is done instead."
                 type: string
               orderIsStale:
-                description: >-
-                  That order is Failed only because it came back from a backup or a rollback of
-                  etcd. Nothing was tried.
+                description: |-
+                  That order is Failed only because it was withdrawn, or came back from a backup or a rollback of etcd. Nothing was
+                  tried.
                 type: boolean
               orderNeedsNode:
                 description: |-
