@@ -12,7 +12,7 @@ use crate::{
     objects::NodeView,
     readiness,
     reports::node_conditions,
-    session,
+    restored, session,
     validation::{idle, new_nodes, records},
     workload::hits,
 };
@@ -35,14 +35,15 @@ pub fn decide(world: &World, name: &str) -> Flow {
     }
     if let Some(node) = node {
         let Some(health) = health else { return create_health(world, node) };
+        if !present.iter().any(|session| session.is_isolating() && !restored::is_unexamined_copy(session)) {
+            late_writes::disown_lost_session(health)?;
+        }
         if let Some((acting, others)) = present.split_first() {
             session::act_on(Target { world, session: acting, node, health })?;
             for session in others {
                 session::stand_by(Target { world, session, node, health }, acting)?;
             }
         } else {
-            // A session that was lost goes without a release. Its order must not outlive it.
-            write_health(health, |spec| (spec.session, spec.order) = (None, None))?;
             // While the CRD is being deleted no session can be made, and that deletion waits for these finalizers.
             for deleted in world.fleet.sessions_on(name).filter(|it| it.metadata.deletion_timestamp.is_some()) {
                 session::set_finalizer(deleted, false)?;

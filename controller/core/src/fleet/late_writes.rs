@@ -13,6 +13,7 @@
 //! | A status of the previous leader's | [`settle_before_acting`] changes each queued session. No session is admitted until that is done |
 //! | A taint or cordon | A release first changes the Node, with [`mark_for_release`] |
 //! | An order, or the agent's acceptance of it | Withdrawing it changes the NodeHealth, with [`withdraw_order`] |
+//! | The order of a session that was lost | [`disown_lost_session`] changes the NodeHealth |
 //! | The creation of another project's object | It has no version to conflict with, so we wait it out: [`may_still_be_created`] |
 //! | The creation of a DeviceTaintRule | Nor has this. The NodeHealth keeps its record of the GPU, and whatever turns up is deleted, until [`last_creation_after`] |
 //! | The deletion of a DeviceTaintRule | It names a UID, and a device that is tainted again gets a rule with another name |
@@ -236,15 +237,17 @@ pub fn withdraw_order(health: &NodeHealth, attempt: &Attempt) -> Flow {
     })
 }
 
-/// Changes the NodeHealth, so that any write of an order that another session still has on its way conflicts.
-pub fn fence_orders(target: Target) -> Flow {
-    let token = format!("adopted by {}", target.session.uid().unwrap_or_default());
-    write_health(target.health, |spec| spec.report_request = Some(token))
-}
-
 /// Such an order must not be sent again: a second withdrawal would write the same token, and so change nothing.
 pub fn was_withdrawn(health: &NodeHealth, attempt: &Attempt) -> bool {
     health.spec.report_request == Some(withdrawal_token(attempt))
+}
+
+/// For a node that no session holds. A session that was lost goes without a release, and its order must not outlive it.
+///
+/// A session puts its name in the NodeHealth before it gives any order. So if the order is still on its way, taking the name
+/// out makes it conflict. This comes before the next session acts, since that one lets the GPU's clients come back.
+pub fn disown_lost_session(health: &NodeHealth) -> Flow {
+    write_health(health, |spec| (spec.session, spec.order) = (None, None))
 }
 
 /// For an object that our last read did not find: whether a request to create it could land after that read.

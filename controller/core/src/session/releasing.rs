@@ -79,8 +79,7 @@ pub fn step(facts: &Facts, case: &mut Case, release: &mut Release, remains: &mut
     if !is_settled && !is_forced || awaits_power_on(&mut turn, wait, is_forced) {
         // The wait may be long, so the node is held as usual meanwhile. That takes the release's mark off it.
         release.is_node_marked = false;
-        let attempts = turn.case.attempts.iter().chain(repairing.as_ref().map(|it| &it.attempt));
-        let is_resetting = repair::is_resetting(target, attempts);
+        let is_resetting = turn.is_resetting(repairing.as_ref().map(|it| &it.attempt));
         widening::hold(&mut turn, None, Level::Full, is_resetting)?;
         return Continue(Next::Stay);
     }
@@ -218,13 +217,15 @@ fn settle_repairs(turn: &mut Turn, open: &mut Option<Repairing>, wait: &mut Wait
     Continue(false)
 }
 
-/// An order that the agent has accepted cannot be called off, so only a forced release goes ahead beside it.
+/// An order that the agent has accepted may have started, so only a forced release goes ahead beside it.
 fn order_under_way(target: Target) -> Option<Blocker> {
     let order = target.running_order().filter(|_| !is_forced(target))?;
     let message =
         format!("the agent may still carry out order {}, so the release waits for its end or a reboot", order.id);
     let why = Reason::OrderMayStillRun.because(message).hint(how_to_force(target));
-    Some(Blocker { why, patience: Period::seconds(0) })
+    // The session's own order has outlived its attempt, and so is overdue. A lost session's may only just have begun.
+    let patience = if repair::is_of_session(target, &order.id) { Period::seconds(0) } else { repair::SETTLES_WITHIN };
+    Some(Blocker { why, patience })
 }
 
 fn is_forced(target: Target) -> bool {

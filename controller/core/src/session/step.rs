@@ -14,11 +14,10 @@ use super::{
 };
 use crate::{
     effect::{Call, Flow, write_health},
-    fleet::{Target, late_writes},
-    gpu_operator::operands,
+    fleet::Target,
     isolation::{Level, left_behind},
     reason::Reason,
-    repair::{self, power_on},
+    repair::power_on,
 };
 
 /// Takes the session as far as it can go without an effect. Gives a call that must be made at most once.
@@ -113,14 +112,7 @@ fn hold_node(turn: &mut Turn, work: &mut Work) -> Flow {
         Work::Validating(validating) => Level::HandedOver { retains_taints: validating.handoff.retain_taints },
         _ => Level::Full,
     };
-    let has_paused_clients = turn.isolated.marks.has_paused_clients() || operands::is_paused_for_reset(target.node);
-    let is_resetting = repair::is_resetting(target, turn.case.attempts.iter().chain(attempt))
-        || (has_paused_clients && repair::has_order_of_lost_session(target));
-    let has_just_adopted = turn.isolated.progress.is_adopted && matches!(work, Work::Choosing(_));
-    if has_just_adopted && !is_resetting && operands::is_paused_for_reset(target.node) {
-        // The GPU's clients are about to come back, and the order of the lost session that paused them may be on its way.
-        late_writes::fence_orders(target)?;
-    }
+    let is_resetting = turn.is_resetting(attempt);
     widening::hold(turn, Some(work), level, is_resetting)?;
     let attempt = work.attempt();
     write_health(target.health, |spec| {

@@ -1,6 +1,6 @@
 //! One step of an isolated session: what each kind of work may read and change.
 
-use sickbay_api::policy::Mode;
+use sickbay_api::{policy::Mode, quarantine::Attempt};
 
 use super::{
     case::Case,
@@ -14,8 +14,10 @@ use super::{
     suspicion, widening,
 };
 use crate::{
+    gpu_operator::operands,
     policy::Policy,
     reason::{Reason, Why},
+    repair,
     validation::needs_gpus,
 };
 
@@ -35,6 +37,15 @@ pub struct Turn<'s, 'a> {
 impl<'a> Turn<'_, 'a> {
     pub fn planner(&self, policy: &'a Policy) -> Planner<'_, 'a> {
         self.facts.planner(policy, self.case, &self.isolated.progress)
+    }
+
+    /// Whether the GPU's clients must stay paused, for a reset of this session's or of a lost one's. `open` is the attempt
+    /// under way.
+    pub fn is_resetting(&self, open: Option<&Attempt>) -> bool {
+        let target = self.facts.target;
+        let has_paused_clients = self.isolated.marks.has_paused_clients() || operands::is_paused_for_reset(target.node);
+        repair::is_resetting(target, self.case.attempts.iter().chain(open))
+            || (has_paused_clients && repair::has_order_of_lost_session(target))
     }
 
     /// The plan, with any drain that has to come first.

@@ -367,12 +367,15 @@ fn a_lost_session_leaves_its_gpu_tainted_and_listed_until_another_takes_over() {
 fn the_release_of_a_lost_sessions_gpu_waits_for_its_reset_unless_it_is_forced() {
     for is_forced in [false, true] {
         let mut bench = hit("{}");
+        bench.end_pod("n-0");
         bench.report_order("n", "Started", json!({}));
         bench.delete_policy("p");
         bench.lose_session("n-1");
         bench.put(Input::Session, json!({"metadata": {"name": "n-lift"}, "spec": {"nodeName": "n", "release": "Now"}}));
-        bench.pass("1m");
-        assert_eq!((bench.state("n"), bench.dra.tainted()), ("Held/OrderMayStillRun".into(), vec!["n/gpu-0".into()]));
+        for (time, state) in [("1m", "Releasing/OrderMayStillRun"), ("5m", "Held/OrderMayStillRun")] {
+            bench.pass(time);
+            assert_eq!((bench.state("n"), bench.dra.tainted()), (state.into(), vec!["n/gpu-0".into()]));
+        }
         if is_forced {
             bench.ask("n", "release: Force");
         } else {

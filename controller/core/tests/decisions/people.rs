@@ -47,7 +47,7 @@ fn taints_dropped_at_the_handoff_come_back_while_the_release_waits_for_an_order(
     assert_eq!((bench.state("n"), bench.taints("n").len()), ("Validating/AwaitingReport".into(), 0));
     bench.report("n", serde_json::json!({"order": {"id": "hung", "bootID": "boot", "state": "Started"}}));
     bench.run();
-    assert_eq!((bench.state("n"), bench.taints("n").len()), ("Held/OrderMayStillRun".into(), 1));
+    assert_eq!((bench.state("n"), bench.taints("n").len()), ("Releasing/OrderMayStillRun".into(), 1));
 }
 
 #[test]

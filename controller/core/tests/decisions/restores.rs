@@ -311,6 +311,8 @@ fn the_gpus_clients_stay_paused_while_a_lost_sessions_reset_runs() {
     restore(&mut bench, backup, false);
     let label = |bench: &Bench| bench.node_object("n")["metadata"]["labels"][OPERAND_LABEL].clone();
     assert_eq!(label(&bench), "paused-for-gpu-reset");
+    bench.ask("n", "release: Now");
+    assert_eq!((bench.state("n"), label(&bench)), ("Releasing/OrderMayStillRun".into(), "paused-for-gpu-reset".into()));
     bench.report("n", json!({"order": {"state": "Completed"}}));
     bench.run();
     assert_eq!(label(&bench), "true");
@@ -333,6 +335,17 @@ fn a_lost_sessions_order_that_is_on_its_way_cannot_land_once_the_clients_are_bac
         assert!(bench.step(&Subject::Node("n".into())), "the clients stay paused at {}", bench.state("n"));
     }
     assert_ne!(version(&bench), read_by_the_order);
+}
+
+#[test]
+fn a_lost_sessions_order_is_withdrawn_before_anything_else_although_another_session_is_open() {
+    let mut bench = faulty("{}", "{}", "{}");
+    assert!(has_order(&bench));
+    let spec = json!({"nodeName": "n"});
+    bench.put(Input::Session, json!({"metadata": {"name": "n-service"}, "spec": spec}));
+    bench.lose_session("n-1");
+    bench.step(&Subject::Node("n".into()));
+    assert!(!has_order(&bench));
 }
 
 #[test]
