@@ -248,6 +248,10 @@ impl World {
         let is_remembered = |attempt: &Attempt| new.spec.origin.is_some() || truth.repairs.contains(&attempt.id);
         let is_finished = status.outcome == Some(Outcome::Recovered) && status.repairs.iter().any(is_remembered);
         truth.finished.extend(new.uid().filter(|_| is_finished).map(|uid| (uid, machine.faults)));
+        if !new.is_open() {
+            // A deleted session that gets to close was not lost after all.
+            self.copies.lost.retain(|lost| lost.metadata.uid != new.metadata.uid);
+        }
         if !new.is_open() && before.is_isolating() {
             truth.is_touched &= Reason::of(new) == Reason::FaultRemains;
             let has_lost_node = matches!(Reason::of(new), Reason::NodeDeleted | Reason::MachineReplaced);
@@ -333,7 +337,10 @@ impl World {
         let has_no_memory = truth.state_was_lost && (truth.health_was_lost || truth.was_rolled_back);
         // A rollback may undo the record of a repair. It is then made again only for a fault that the machine still has,
         // or if it was a power cycle that has brought no new boot, since nothing else shows one.
-        let is_still_due = site.machine.has_fault() || truth.cycled_in_boot == Some(site.machine.boot);
+        let mut attempts = self.server.sessions.all().flat_map(|it| &it.status).flat_map(|it| &it.repairs);
+        let is_power_cycle = attempts.any(|it| it.id == id && it.action == RepairAction::PowerCycle);
+        let is_still_due =
+            site.machine.has_fault() || (is_power_cycle && truth.cycled_in_boot == Some(site.machine.boot));
         let may_repeat = has_no_memory || (truth.was_rolled_back && is_still_due);
         require(!truth.repairs.iter().any(|it| it == id) || may_repeat, || format!("5: {id} ran twice"))?;
         truth.repairs.push(id.into());
@@ -342,7 +349,7 @@ impl World {
         let session = self.server.sessions.all().find(is_its);
         let node_uid = self.server.nodes.get(name).and_then(|node| node.uid());
         let status = session.and_then(|session| session.status.as_ref());
-        if status.iter().flat_map(|it| &it.repairs).any(|it| it.id == id && it.action == RepairAction::PowerCycle) {
+        if is_power_cycle {
             truth.cycled_in_boot = Some(site.machine.boot);
         }
         if truth.health_was_lost && status.is_none_or(|status| Some(&status.node_uid) != node_uid.as_ref()) {

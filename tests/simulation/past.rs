@@ -68,6 +68,7 @@ impl World {
                 false => truth.excused.extend(copy.uid().filter(|_| copy.spec.release.is_some())),
             }
         }
+        self.note_writes_in_doubt();
         self.note_lost_history();
     }
 
@@ -84,6 +85,7 @@ impl World {
         self.copies.lost.extend(self.server.sessions.all().cloned());
         let names: Vec<_> = self.server.sessions.all().map(|it| it.name_any()).collect();
         names.iter().for_each(|name| self.server.sessions.delete(name));
+        self.note_writes_in_doubt();
         self.note_lost_history();
     }
 
@@ -109,12 +111,17 @@ impl World {
         self.strays.clear();
     }
 
-    fn note_lost_history(&mut self) {
+    fn note_writes_in_doubt(&mut self) {
         for site in &mut self.sites {
             let name = site.machine.name;
             let mut sent = self.controller.sent.iter().flat_map(|sent| &sent.action);
             let is_on_its_way = sent.any(|action| matches!(action, Effect::Node(patch) if patch.node().name() == name));
             site.truth.were_lost_in_mid_write |= is_on_its_way || self.server.nodes.has_news_of(name);
+        }
+    }
+
+    fn note_lost_history(&mut self) {
+        for site in &mut self.sites {
             (site.truth.repairs_in_a_row, site.truth.sessions_were_lost) = (0, true);
         }
     }
