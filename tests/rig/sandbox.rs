@@ -16,6 +16,10 @@ use nix::{
     unistd::Pid,
 };
 
+/// The variables that a started program gets from the test. The last is the switch of `scripts/break-guards`: without it
+/// a guard would stay whole in the daemons, and no scenario could notice its loss.
+const INHERITED: [&str; 4] = ["PATH", "RUST_LOG", "GOGC", "SICKBAY_BROKEN_GUARD"];
+
 /// A dying process may still be writing as `rm` runs, hence the retries.
 const REAPER: &str = r#"read -r _; kill -KILL "-$1"; for _ in 1 2 3 4 5; do rm -rf "$2" && break; sleep 1; done"#;
 
@@ -91,7 +95,7 @@ impl Sandbox {
         command
             .env_clear()
             .envs::<_, OsString, OsString>(own)
-            .envs(std::env::vars_os().filter(|(key, _)| key == "PATH" || key == "RUST_LOG" || key == "GOGC"));
+            .envs(std::env::vars_os().filter(|(key, _)| INHERITED.iter().any(|name| key == name)));
         command.env("HOME", &self.directory).current_dir(&self.directory);
         command.stdin(Stdio::null()).stdout(log.try_clone().unwrap()).stderr(log);
         let child = command.process_group(self.anchor.id().try_into().unwrap()).spawn();
