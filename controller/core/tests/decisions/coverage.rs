@@ -101,6 +101,32 @@ fn a_fault_that_needs_a_person_outlasts_a_request_made_before_it() {
 }
 
 #[test]
+fn a_request_that_waits_for_a_repair_covers_no_fault_that_comes_meanwhile_even_of_the_sessions_own_kind() {
+    let mut bench = faulty("repair: {steps: [{action: Reboot}]}", "{}", INSPECT);
+    bench.ask("n", "retry: true");
+    bench.report_order("n", "Started", json!({}));
+    bench.ask("n", "release: Validate");
+    bench.fault("n", "{code: 54, action: Inspect, pci: '0000:86:00'}");
+    bench.run();
+    assert_eq!(bench.state("n"), "Repairing/Reboot");
+    bench.recover("n");
+    assert_eq!((bench.state("n"), acknowledged(&bench)), ("Held/NeedsInspection".into(), 0));
+}
+
+#[test]
+fn a_release_stops_short_of_a_fault_that_needs_a_person_until_the_session_has_said_so() {
+    let mut bench = faulty("repair: {steps: [{action: Reboot}]}", "{}", "{}");
+    bench.report_order("n", "Started", json!({}));
+    bench.fault("n", INSPECT);
+    bench.run();
+    assert_eq!(bench.state("n"), "Repairing/Reboot");
+    bench.ask("n", "release: Now");
+    bench.reboot("n", json!({}));
+    run_without_a_gap(&mut bench);
+    assert_eq!((bench.state("n"), acknowledged(&bench)), ("Held/NeedsInspection".into(), 1));
+}
+
+#[test]
 fn a_fault_that_needs_a_person_outlasts_maintenance() {
     for request in ["release: Validate", "release: Now"] {
         let mut bench = Bench::new("{}");
