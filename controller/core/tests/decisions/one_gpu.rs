@@ -83,6 +83,8 @@ fn one_gpu_is_tainted_cleared_reset_tested_and_released_and_the_node_is_never_wr
     let pod = test_pod(&bench);
     assert_eq!(pod["containers"][0]["resources"], json!({"claims": [{"name": "gpu"}], "limits": {}, "requests": {}}));
     assert!(pod["nodeName"].is_null(), "only the scheduler allocates a claim");
+    let status = bench.session("n").unwrap();
+    assert!(status.validation.unwrap().retain_taints && status.progress.drained, "no pod can be given the GPU");
 
     bench.end_test("n", true);
     assert_eq!((bench.state("n"), bench.dra.tainted().len()), ("Validating/AwaitingReport".into(), 1));
@@ -447,6 +449,20 @@ fn without_device_taints_the_node_is_isolated_and_only_the_holder_is_evicted() {
         pass_tests(&mut bench);
         assert_eq!((bench.state("n"), bench.taints("n").len()), ("Closed/Validated".into(), 0), "{why}");
     }
+}
+
+#[test]
+fn without_device_taints_the_holder_is_found_under_the_name_that_a_boot_has_given_the_gpu() {
+    let mut bench = bench_with("{}");
+    bench.dra.rules = None;
+    bench.fault("n", "{code: 64, action: Replace}");
+    bench.run();
+    assert_eq!((extent(&bench), bench.evicted().len()), (Extent::Holders, 0));
+    bench.dra.publish("n", vec![whole_gpu(1, 0), whole_gpu(0, 1), whole_gpu(2, 2), whole_gpu(3, 3)]);
+    bench.reboot("n", json!({}));
+    bench.pass("5s");
+    bench.ask("n", "release: Validate");
+    assert_eq!(bench.evicted(), ["n-1"]);
 }
 
 #[test]
