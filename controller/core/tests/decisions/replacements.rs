@@ -262,6 +262,24 @@ fn an_edit_of_the_ladder_does_not_make_a_second_request() {
 }
 
 #[test]
+fn a_fault_of_another_rule_set_does_not_make_a_second_request() {
+    let steps = "[{action: ReplaceNode, timeout: 1h, replace: {platform: GKE, maxPerDay: 9}}]";
+    let parts = format!("{{name: parts, match: fault.code == 64, repair: {{steps: {steps}}}}}");
+    let mut bench = fleet("GKE", &["n"], &format!("ruleSets: [{parts}, {{name: bus, match: fault.code == 79}}]"));
+    bench.fault("n", "{}");
+    bench.run();
+    bench.reboot("n", json!({}));
+    bench.fault("n", "{}");
+    bench.run();
+    assert_eq!(bench.state("n"), "Repairing/ReplaceNode");
+    gke_finishes(&mut bench, "n", "OperationDONE");
+    bench.reboot("n", json!({}));
+    break_part(&mut bench, "n");
+    assert_eq!(bench.session("n").unwrap().rule_set, "parts");
+    assert_eq!((bench.state("n").as_str(), is_asked(&bench)), ("Held/NeedsPart", false));
+}
+
+#[test]
 fn a_deleted_node_keeps_its_slot_until_another_has_joined_and_passed() {
     let gate = "{taints: [{key: new, effect: NoSchedule, remove: true, validateNewNodes: true}]}";
     let changes = format!("{{limits: {{maxDisrupted: 1}}, validation: {{settle: 1m, schedulingGate: {gate}}}}}");
