@@ -41,6 +41,9 @@ const SCHEDULES: u64 = 2_000;
 /// One seed in so many is also run with a cloud, and with a rollout.
 const VARIED_EVERY: u64 = 5;
 const PROGRESS_EVERY: u64 = 50_000;
+/// Each milestone must be reached at least once in so many schedules. The rarest comes once in about 200, and a floor
+/// near that would fail by chance whenever a change reshuffles the schedules.
+const MILESTONE_EVERY: u64 = 500;
 /// A run in which one of these never happens is not testing what it is meant to.
 const MILESTONES: &[&str] = &[
     "isolations",
@@ -154,7 +157,7 @@ fn the_invariants_hold_at_every_step_and_the_fleet_converges() {
     assert!(failures.is_empty(), "the seeds {failures:?} failed, after {total:?}");
     println!("{schedules} schedules passed, with {total:?}");
     for what in MILESTONES.iter().filter(|_| schedules >= SCHEDULES) {
-        assert!(total.get(what).is_some_and(|count| count * 200 > schedules), "too few {what}: {total:?}");
+        assert!(total.get(what).is_some_and(|count| count * MILESTONE_EVERY > schedules), "too few {what}: {total:?}");
     }
 }
 
