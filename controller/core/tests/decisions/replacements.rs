@@ -50,6 +50,16 @@ fn replacing(platform: &str) -> Bench {
     bench
 }
 
+/// Node `n` has a fault that comes back after its reboot, so the ladder goes on to the replacement.
+fn climb_to_replacement(bench: &mut Bench) {
+    bench.fault("n", "{}");
+    bench.run();
+    bench.reboot("n", json!({}));
+    bench.fault("n", "{}");
+    bench.run();
+    assert_eq!(bench.state("n"), "Repairing/ReplaceNode");
+}
+
 fn label<'b>(bench: &'b Bench, node: &str, key: &str) -> Option<&'b str> {
     bench.node_object(node)["metadata"]["labels"][key].as_str()
 }
@@ -232,12 +242,7 @@ fn a_new_machines_first_fault_is_not_taken_for_answered() {
 #[test]
 fn the_new_machine_starts_the_ladder_afresh_and_is_not_replaced_again() {
     let mut bench = fleet("GKE", &["n"], "repair: {maxAttempts: 2}");
-    bench.fault("n", "{}");
-    bench.run();
-    bench.reboot("n", json!({}));
-    bench.fault("n", "{}");
-    bench.run();
-    assert_eq!(bench.state("n"), "Repairing/ReplaceNode");
+    climb_to_replacement(&mut bench);
     gke_finishes(&mut bench, "n", "OperationDONE");
     for then in ["Repairing/Reboot", "Held/NewFault"] {
         bench.reboot("n", json!({}));
@@ -266,12 +271,7 @@ fn a_fault_of_another_rule_set_does_not_make_a_second_request() {
     let steps = "[{action: ReplaceNode, timeout: 1h, replace: {platform: GKE, maxPerDay: 9}}]";
     let parts = format!("{{name: parts, match: fault.code == 64, repair: {{steps: {steps}}}}}");
     let mut bench = fleet("GKE", &["n"], &format!("ruleSets: [{parts}, {{name: bus, match: fault.code == 79}}]"));
-    bench.fault("n", "{}");
-    bench.run();
-    bench.reboot("n", json!({}));
-    bench.fault("n", "{}");
-    bench.run();
-    assert_eq!(bench.state("n"), "Repairing/ReplaceNode");
+    climb_to_replacement(&mut bench);
     gke_finishes(&mut bench, "n", "OperationDONE");
     bench.reboot("n", json!({}));
     break_part(&mut bench, "n");
